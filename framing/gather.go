@@ -1,0 +1,80 @@
+package framing
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"unsafe"
+)
+
+const chunkSize = 64 << 10
+
+var chunkPool = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+// A gatherer collects text of unknown size in pooled chunks, and allocates once at the
+// end. A buffer that doubles would copy more and peak at three times the size.
+type gatherer struct {
+	chunks [][]byte
+	size   int
+}
+
+// room returns the free end of the last chunk; grow says how much of it was filled.
+func (g *gatherer) room() []byte {
+	if g.size == len(g.chunks)*chunkSize {
+		g.chunks = append(g.chunks, chunkPool.Get().(*[chunkSize]byte)[:0])
+	}
+	last := g.chunks[len(g.chunks)-1]
+	return last[len(last):chunkSize]
+}
+
+func (g *gatherer) grow(n int) {
+	last := &g.chunks[len(g.chunks)-1]
+	*last = (*last)[:len(*last)+n]
+	g.size += n
+}
+
+func (g *gatherer) add(p []byte) {
+	for len(p) > 0 {
+		n := copy(g.room(), p)
+		g.grow(n)
+		p = p[n:]
+	}
+}
+
+func (g *gatherer) text() string { return ownedString(bytes.Join(g.chunks, nil)) }
+
+func (g *gatherer) release() {
+	for _, chunk := range g.chunks {
+		chunkPool.Put((*[chunkSize]byte)(chunk[:chunkSize]))
+	}
+	*g = gatherer{}
+}
+
+// ownedString makes a string of p without a copy. Nothing else may hold p.
+func ownedString(p []byte) string { return unsafe.String(unsafe.SliceData(p), len(p)) }
+
+// ReadBody reads an HTTP body of the given size, which is -1 if unknown. Past limit it
+// stops early with a *BadMessage that names flag.
+func ReadBody(body io.Reader, size int64, limit int, flag string) (string, error) {
+	if 0 <= size && size <= int64(limit) {
+		text := make([]byte, size)
+		_, err := io.ReadFull(body, text)
+		return ownedString(text), err
+	}
+	var g gatherer
+	defer g.release()
+	for {
+		n, err := body.Read(g.room())
+		g.grow(n)
+		switch {
+		case g.size > limit || size >= 0:
+			var remains salvager
+			remains.feed(g.chunks[0])
+			return "", remains.report(TooLarge(limit, flag))
+		case err == io.EOF:
+			return g.text(), nil
+		case err != nil:
+			return "", err
+		}
+	}
+}

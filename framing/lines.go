@@ -1,0 +1,144 @@
+package framing
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+)
+
+// ErrEndlessLine ends a stream whose line is still going a gibibyte past the limit.
+var ErrEndlessLine = errors.New("wrote a line that does not end")
+
+const maxSkipped = 1 << 30
+
+var readerPool = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, chunkSize) }}
+
+// A LineReader cuts a stream into lines, in memory bounded by its limit.
+type LineReader struct {
+	in      *bufio.Reader
+	limit   int
+	events  bool // server-sent events: a lone CR ends a line too, and data has a prefix
+	afterCR bool
+	skipped int // bytes dropped from an oversized line whose end is yet to come
+}
+
+// NewLineReader returns a reader of lines of at most limit bytes, as --max-message sets it.
+func NewLineReader(r io.Reader, limit int) *LineReader {
+	in := readerPool.Get().(*bufio.Reader)
+	in.Reset(r)
+	return &LineReader{in: in, limit: limit}
+}
+
+// Release gives up the reader's buffer. The reader must not be used again.
+func (r *LineReader) Release() {
+	r.in.Reset(nil)
+	readerPool.Put(r.in)
+}
+
+// Next returns the next line without its ending. For a line past the limit it returns
+// a *BadMessage as soon as the id is known, and can be called again. Any other error
+// ends the stream.
+func (r *LineReader) Next() (string, error) {
+	for r.skipped > 0 {
+		if _, err := r.skip(); err != nil {
+			return "", err
+		}
+	}
+	var line gatherer
+	defer line.release()
+	for {
+		piece, complete, err := r.piece()
+		if err != nil {
+			if err == io.EOF && line.size > 0 && !r.events {
+				return line.text(), nil
+			}
+			return "", err
+		}
+		if complete {
+			piece = bytes.TrimSuffix(piece, []byte("\r"))
+		}
+		fits := line.size+len(piece) <= r.limit+len(r.prefix())
+		if fits && complete && line.size == 0 {
+			return string(piece), nil
+		}
+		if line.add(piece); !fits {
+			return "", r.refuse(&line, complete)
+		}
+		if complete {
+			return line.text(), nil
+		}
+	}
+}
+
+func (r *LineReader) prefix() string {
+	if r.events {
+		return "data: "
+	}
+	return ""
+}
+
+// piece returns what is buffered of the current line. It is valid until the next call.
+func (r *LineReader) piece() (piece []byte, complete bool, err error) {
+	first, err := r.in.Peek(1)
+	if err != nil {
+		return nil, false, err
+	}
+	if r.afterCR {
+		if r.afterCR = false; first[0] == '\n' {
+			_, err = r.in.Discard(1)
+			return nil, false, err
+		}
+	}
+	piece, _ = r.in.Peek(r.in.Buffered())
+	if i := bytes.IndexByte(piece, '\n'); i >= 0 {
+		piece, complete = piece[:i], true
+	}
+	if r.events {
+		if i := bytes.IndexByte(piece, '\r'); i >= 0 {
+			piece, complete, r.afterCR = piece[:i], true, true
+		}
+	}
+	used := len(piece)
+	if complete {
+		used++
+	}
+	_, err = r.in.Discard(used)
+	return piece, complete, err
+}
+
+func (r *LineReader) skip() ([]byte, error) {
+	piece, complete, err := r.piece()
+	if r.skipped += len(piece); complete {
+		r.skipped = 0
+	} else if r.skipped > maxSkipped {
+		return nil, ErrEndlessLine
+	}
+	return piece, err
+}
+
+// refuse reads on in an oversized line until its id has gone by.
+func (r *LineReader) refuse(line *gatherer, complete bool) error {
+	var remains salvager
+	for i, chunk := range line.chunks {
+		if i == 0 {
+			chunk = bytes.TrimPrefix(bytes.TrimPrefix(chunk, []byte(byteOrderMark)), []byte("data:"))
+		}
+		if !remains.settled() {
+			remains.feed(chunk)
+		}
+	}
+	if !complete {
+		r.skipped = line.size
+	}
+	line.release()
+	for r.skipped > 0 && !remains.settled() {
+		piece, err := r.skip()
+		if err != nil {
+			break // the next call meets it again
+		}
+		remains.feed(piece)
+	}
+	return remains.report(TooLarge(r.limit, "--max-message"))
+}

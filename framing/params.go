@@ -1,0 +1,185 @@
+package framing
+
+import (
+	"errors"
+	"fmt"
+	"net/textproto"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	annotation     = "x-mcp-header"
+	maxSafeInteger = 1<<53 - 1
+	maxSchemaDepth = 64 // each level reads its part of the schema again
+)
+
+// A ParamIndex knows which arguments of which tools go into Mcp-Param-* headers. Its
+// zero value is ready, and it is safe for concurrent use.
+type ParamIndex struct {
+	tools sync.Map // tool name → []param
+}
+
+type param struct {
+	header string
+	path   []string // from params
+}
+
+// Learn records the annotations in the tools of a tools/list result. It returns the
+// array without the tools whose annotations are invalid, and says why for each.
+func (x *ParamIndex) Learn(tools JSON) (valid JSON, faults []error) {
+	return tools.MapItems(func(tool JSON) JSON {
+		name := strings.Clone(tool.Get("name").Text())
+		params, err := readParams(tool)
+		x.tools.Store(name, params)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("tool %q: %w", name, err))
+			return ""
+		}
+		return tool
+	}), faults
+}
+
+// Lacks reports whether h has Mcp-Param-* headers for a tool that x has not seen.
+func (x *ParamIndex) Lacks(h Header, m Message) bool {
+	if m.method != CallTool {
+		return false
+	}
+	for name := range h {
+		if strings.HasPrefix(name, headerParam) {
+			_, known := x.lookup(m.Get("name").Text())
+			return !known
+		}
+	}
+	return false
+}
+
+func (x *ParamIndex) lookup(tool string) (params []param, known bool) {
+	value, known := x.tools.Load(tool)
+	params, _ = value.([]param)
+	return params, known
+}
+
+// CheckAnnotations says why the x-mcp-header annotations of a tool are invalid, if they are.
+func CheckAnnotations(tool JSON) error {
+	_, err := readParams(tool)
+	return err
+}
+
+func readParams(tool JSON) ([]param, error) {
+	var walk paramWalk
+	if mayAnnotate(tool) {
+		walk.schema(tool.Get("inputSchema"), []string{"arguments"}, 0)
+	}
+	if walk.err != nil {
+		return nil, walk.err
+	}
+	return walk.params, nil
+}
+
+// mayAnnotate spares most tools the walk. The key could also be spelled with escapes.
+func mayAnnotate(j JSON) bool {
+	text := string(j)
+	return strings.Contains(text, annotation) || strings.Contains(text, `\u002`) ||
+		strings.Contains(text, `\u006`) || strings.Contains(text, `\u007`)
+}
+
+type paramWalk struct {
+	params []param
+	err    error
+}
+
+// schema visits a schema or an array of them. path is nil where the value is not reached
+// through "properties" alone.
+func (w *paramWalk) schema(schema JSON, path []string, depth int) {
+	if depth > maxSchemaDepth {
+		if strings.Contains(string(schema), annotation) {
+			w.err = fmt.Errorf("%s is nested more than %d schemas deep", annotation, maxSchemaDepth)
+		}
+		return
+	}
+	for item := range schema.Items() {
+		w.schema(item, nil, depth+1)
+	}
+	for keyword, value := range schema.Members() {
+		switch keyword {
+		case annotation:
+			if err := w.add(value.Text(), schema.Get("type"), path); err != nil {
+				w.err = err
+			}
+		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+			for name, sub := range value.Members() {
+				var subPath []string
+				if keyword == "properties" && path != nil {
+					subPath = append(slices.Clip(path), strings.Clone(name))
+				}
+				w.schema(sub, subPath, depth+1)
+			}
+		case "const", "default", "enum", "examples": // data, not schemas
+		default:
+			w.schema(value, nil, depth+1)
+		}
+	}
+}
+
+func (w *paramWalk) add(name string, types JSON, path []string) error {
+	header := textproto.CanonicalMIMEHeaderKey(headerParam + name)
+	switch {
+	case len(path) < 2:
+		return errors.New(annotation + ` is allowed only on a property that is reached through "properties" alone`)
+	case name == "" || strings.ContainsFunc(name, notInToken):
+		return fmt.Errorf("%s %q is not a valid header name", annotation, name)
+	case !isPrimitive(types):
+		return fmt.Errorf("%s %q is on a property that is not a string, integer or boolean", annotation, name)
+	case slices.ContainsFunc(w.params, func(p param) bool { return p.header == header }):
+		return fmt.Errorf("%s %q is used twice", annotation, name)
+	}
+	w.params = append(w.params, param{header, path})
+	return nil
+}
+
+// notInToken follows RFC 9110, section 5.6.2.
+func notInToken(r rune) bool {
+	return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
+}
+
+func isPrimitive(types JSON) bool {
+	if !types.IsArray() {
+		return types == `"string"` || types == `"integer"` || types == `"boolean"`
+	}
+	names := slices.DeleteFunc(slices.Collect(types.Items()), func(t JSON) bool { return t == `"null"` })
+	return len(names) > 0 && !slices.ContainsFunc(names, func(t JSON) bool { return t.IsArray() || !isPrimitive(t) })
+}
+
+// text returns the header's value before encoding, if the call has one.
+func (p param) text(m Message) (string, bool) {
+	switch value := m.Get(p.path...); {
+	case value.IsString():
+		return value.Text(), true
+	case value.IsNumber():
+		return integerText(string(value)), true
+	default:
+		return string(value), value == "true" || value == "false"
+	}
+}
+
+func (p param) check(h Header, m Message) error {
+	if want, ok := p.text(m); ok {
+		return checkHeader(h, p.header, want, m.Get(p.path...).IsNumber())
+	}
+	if len(h[p.header]) > 0 {
+		return Errorf(CodeHeaderMismatch, "the %s header has no matching argument in the request body", p.header)
+	}
+	return nil
+}
+
+// integerText spells 42.0 and 4.2e1 as 42, and leaves any other text as it is.
+func integerText(text string) string {
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || scanNumber(text, 0) != len(text) || n != float64(int64(n)) || max(n, -n) > maxSafeInteger {
+		return text
+	}
+	return strconv.FormatInt(int64(n), 10)
+}

@@ -1,0 +1,151 @@
+package framing
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	byteOrderMark = "\uFEFF"
+	maxBatch      = 1024
+)
+
+// Parse checks that text is one JSON-RPC message in UTF-8, and returns it on one line.
+// Its error is a *BadMessage.
+func Parse(text string) (Message, error) {
+	text = trim(text)
+	m, err := parse(text)
+	if err != nil {
+		var remains salvager
+		remains.feed([]byte(text))
+		return Message{}, remains.report(err)
+	}
+	if strings.IndexByte(text, '\n') >= 0 || strings.IndexByte(text, '\r') >= 0 {
+		// In valid JSON a line break can only be white space between tokens.
+		return parse(strings.ReplaceAll(strings.ReplaceAll(text, "\r", ""), "\n", ""))
+	}
+	return m, nil
+}
+
+// IsBatch reports whether text is a JSON-RPC batch, as revision 2025-03-26 allows.
+func IsBatch(text string) bool {
+	text = trim(text)
+	return byteAt(text, 0) == '[' && byteAt(text, skipSpace(text, 1)) == '{' && scanValue(text, 0, 0) == len(text)
+}
+
+// ParseAll yields the message in text, or each message of a batch.
+func ParseAll(text string) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		if !IsBatch(text) {
+			yield(Parse(text))
+			return
+		}
+		var items []JSON
+		for item := range JSON(trim(text)).Items() {
+			if items = append(items, item); len(items) > maxBatch {
+				yield(Message{}, &BadMessage{Err: Errorf(CodeTooLarge, "the batch has more than %d messages; split it", maxBatch)})
+				return
+			}
+		}
+		for _, item := range items {
+			if !yield(Parse(string(item))) {
+				return
+			}
+		}
+	}
+}
+
+func trim(text string) string {
+	return strings.Trim(strings.TrimPrefix(text, byteOrderMark), " \t\r\n")
+}
+
+func parse(text string) (Message, error) {
+	if !utf8.ValidString(text) {
+		return Message{}, Errorf(CodeParse, "the message is not valid UTF-8")
+	}
+	root := node{text: JSON(text)}
+	var end int
+	if root.text.IsObject() {
+		root.members, end = openObject(text, 0, 1, isRouted)
+	} else {
+		end = scanValue(text, 0, 0)
+	}
+	switch {
+	case end == tooDeep:
+		return Message{}, Errorf(CodeInvalidRequest, "the message is nested more than %d levels deep", MaxDepth)
+	case end != len(text):
+		return Message{}, Errorf(CodeParse, "the message is not valid JSON at byte %d", max(end, ^end))
+	}
+	return readEnvelope(root)
+}
+
+// isRouted picks the objects whose members routing reads.
+func isRouted(key string, depth int) bool {
+	return depth == 1 && (key == "params" || key == "result") || depth == 2 && key == "_meta"
+}
+
+var (
+	envelopeKeys = []string{"jsonrpc", "id", "method", "params", "result", "error"}
+	routingKeys  = []string{"name", "uri", "_meta", "arguments", "requestState", "inputResponses"}
+)
+
+func readEnvelope(root node) (Message, error) {
+	invalid := func(reason string) (Message, error) {
+		return Message{}, Errorf(CodeInvalidRequest, "not a JSON-RPC message: %s", reason)
+	}
+	field := func(key string) JSON { return root.get([]string{key}) }
+	if err := checkKeys(root.members, envelopeKeys, true); err != nil {
+		return Message{}, err
+	}
+	m := Message{root: root, id: field("id"), method: field("method").Text()}
+	switch hasID := m.id.IsString() || m.id.IsNumber(); {
+	case field("jsonrpc").Text() != "2.0":
+		return invalid(`it must be an object with "jsonrpc":"2.0"`)
+	case field("method") != "":
+		m.body = "params"
+		if m.method == "" || field("result") != "" || field("error") != "" {
+			return invalid(`"method" must be a name, with no "result" or "error" beside it`)
+		}
+		if m.id != "" && !hasID {
+			return invalid(`"id" must be a string or a number`)
+		}
+		if params := m.Get(); params.IsSet() && !params.IsObject() && !params.IsArray() {
+			return invalid(`"params" must be an object`)
+		}
+		if i := find(root.members, "params"); i >= 0 {
+			return m, checkKeys(root.members[i].members, routingKeys, nameKey(m.method) != "")
+		}
+	case field("error").IsObject() && !field("result").IsSet() && (hasID || !m.id.IsSet()):
+		m.body = "error"
+	case field("result") != "" && !field("error").IsSet() && hasID:
+		m.body = "result"
+	default:
+		return invalid(`it needs a "method", or an "id" with either "result" or "error"`)
+	}
+	return m, nil
+}
+
+// checkKeys refuses keys that two parsers could read differently: some take the first
+// of a repeated key, and some ignore letter case. With exact, another case is refused
+// even when it stands alone.
+func checkKeys(members []node, keys []string, exact bool) error {
+	var seen uint
+	for i := range members {
+		key := members[i].key
+		k := slices.Index(keys, key)
+		misspelled := k < 0
+		if misspelled {
+			k = slices.IndexFunc(keys, func(known string) bool { return strings.EqualFold(known, key) })
+		}
+		if k < 0 {
+			continue
+		}
+		if seen&(1<<k) != 0 || exact && misspelled {
+			return Errorf(CodeInvalidRequest, "the key %q is repeated or in another letter case; send it once, spelled exactly so", keys[k])
+		}
+		seen |= 1 << k
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package framing
+
+import "slices"
+
+// ModernVersion is the stateless revision, and LegacyVersion the last with a handshake.
+const (
+	ModernVersion = "2026-07-28"
+	LegacyVersion = "2025-11-25"
+)
+
+// Keys of _meta.
+const (
+	MetaVersion      = "io.modelcontextprotocol/protocolVersion"
+	MetaClient       = "io.modelcontextprotocol/clientInfo"
+	MetaCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	MetaLogLevel     = "io.modelcontextprotocol/logLevel"
+	MetaServer       = "io.modelcontextprotocol/serverInfo"
+	MetaSubscription = "io.modelcontextprotocol/subscriptionId"
+	MetaProgress     = "progressToken"
+)
+
+// Methods that the bridge has to recognize. All others cross unread.
+const (
+	Initialize  = "initialize"
+	Initialized = "notifications/initialized"
+	Ping        = "ping"
+	SetLevel    = "logging/setLevel"
+	Subscribe   = "resources/subscribe"
+	Unsubscribe = "resources/unsubscribe"
+
+	Discover     = "server/discover"
+	Listen       = "subscriptions/listen"
+	Acknowledged = "notifications/subscriptions/acknowledged"
+
+	ListTools    = "tools/list"
+	CallTool     = "tools/call"
+	GetPrompt    = "prompts/get"
+	ReadResource = "resources/read"
+
+	Elicit    = "elicitation/create"
+	Sample    = "sampling/createMessage"
+	ListRoots = "roots/list"
+
+	Cancelled       = "notifications/cancelled"
+	Progress        = "notifications/progress"
+	Log             = "notifications/message"
+	ToolsChanged    = "notifications/tools/list_changed"
+	ResourceUpdated = "notifications/resources/updated"
+)
+
+// Lists names the kinds of list that can change. For "tools", the capability is
+// tools.listChanged, the filter toolsListChanged, and the notification
+// notifications/tools/list_changed.
+var Lists = []string{"tools", "prompts", "resources"}
+
+var legacyVersions = []string{"2024-11-05", "2025-03-26", "2025-06-18", LegacyVersion}
+
+// IsLegacyVersion reports whether version is a published revision with a handshake.
+func IsLegacyVersion(version string) bool { return slices.Contains(legacyVersions, version) }
+
+// IsModernVersion reports whether version is a date, and no earlier than ModernVersion.
+func IsModernVersion(version string) bool {
+	return len(version) == len(ModernVersion) && version >= ModernVersion && version[0] <= '9' && version[4] == '-'
+}
+
+// IsModern reports whether m names its own protocol version, as only modern requests do.
+// An unknown version counts, so that it gets the modern error for that.
+func (m Message) IsModern() bool {
+	version := m.Meta(MetaVersion)
+	return version != "" && !IsLegacyVersion(version.Text())
+}
+
+// IsRemoved reports whether the modern revision dropped a legacy request method.
+func IsRemoved(method string) bool {
+	return method == Initialize || method == Ping || method == SetLevel || method == Subscribe || method == Unsubscribe
+}
+
+// nameKey returns the parameter that says what a request acts on, if it has one.
+func nameKey(method string) string {
+	switch method {
+	case CallTool, GetPrompt:
+		return "name"
+	case ReadResource:
+		return "uri"
+	}
+	return ""
+}
+
+// Name returns the tool, prompt or resource that a request acts on. Only the three
+// methods that have one may lead to a question.
+func (m Message) Name() (name string, ok bool) {
+	key := nameKey(m.method)
+	if key == "" {
+		return "", false
+	}
+	return m.Get(key).Text(), true
+}

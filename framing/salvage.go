@@ -1,0 +1,83 @@
+package framing
+
+import "unicode/utf8"
+
+// A salvager finds the id and the kind of a message that is too broken or too large to
+// parse, so that its call can fail at once. It keeps only a few bytes of what it is fed.
+type salvager struct {
+	depth             int
+	inString, escaped bool
+	finished          bool
+	token             []byte // the top-level key or value being read
+	key               string
+
+	id                      JSON
+	version, method, result bool
+	failure                 bool
+}
+
+const maxSalvagedToken = 256
+
+func (s *salvager) feed(text []byte) {
+	for _, c := range text {
+		switch {
+		case s.finished:
+			return
+		case s.inString:
+			s.inString = s.escaped || c != '"'
+			s.escaped = !s.escaped && c == '\\'
+			s.keep(c)
+		case isSpace(c):
+		case s.depth == 0:
+			s.depth, s.finished = 1, c != '{'
+		case c == '{' || c == '[':
+			s.depth++
+		case s.depth > 1:
+			s.inString = c == '"'
+			if c == '}' || c == ']' {
+				s.depth--
+			}
+		case c == ':':
+			s.endKey()
+		case c == ',' || c == '}':
+			s.endValue()
+			s.finished = c == '}'
+		default:
+			s.inString = c == '"'
+			s.keep(c)
+		}
+	}
+}
+
+func (s *salvager) keep(c byte) {
+	if s.depth == 1 && len(s.token) <= maxSalvagedToken {
+		s.token = append(s.token, c)
+	}
+}
+
+func (s *salvager) endKey() {
+	s.key, s.token = string(s.token), s.token[:0]
+	s.version = s.version || s.key == `"jsonrpc"`
+	s.method = s.method || s.key == `"method"`
+	s.result = s.result || s.key == `"result"`
+	s.failure = s.failure || s.key == `"error"`
+}
+
+func (s *salvager) endValue() {
+	id := JSON(s.token)
+	if s.key == `"id"` && s.id == "" && len(id) <= maxSalvagedToken && (id.IsString() || id.IsNumber()) &&
+		scanValue(string(id), 0, 0) == len(id) && utf8.Valid(s.token) {
+		s.id = id
+	}
+	s.key, s.token = "", s.token[:0]
+}
+
+// settled reports whether more text could add nothing.
+func (s *salvager) settled() bool {
+	return s.finished || s.id != "" && (s.method || s.result || s.failure)
+}
+
+func (s *salvager) report(err error) *BadMessage {
+	// A JSON log line may well have an "id" and an "error"; it must not fail a call.
+	return &BadMessage{Err: err, ID: s.id, Request: s.method, Response: !s.method && (s.version || s.result)}
+}

@@ -1,0 +1,196 @@
+package framing
+
+import (
+	"math"
+	"math/bits"
+)
+
+// MaxDepth is the deepest nesting of objects and arrays that a message may have.
+const MaxDepth = 1000
+
+// Each scan function checks one piece of JSON (RFC 8259) that starts at t[i], and
+// returns the offset after it. A negative result is a fault: tooDeep, or else the
+// complement of the offending offset.
+const tooDeep = math.MinInt
+
+// A visitor scans the value at offset at, which belongs to the quoted key.
+type visitor func(key JSON, at int) int
+
+func scanValue(t string, i, depth int) int {
+	switch byteAt(t, i) {
+	case '"':
+		return scanString(t, i)
+	case '{':
+		return scanObject(t, i, depth+1, nil)
+	case '[':
+		return scanArray(t, i, depth+1, nil)
+	case 't':
+		return scanWord(t, i, "true")
+	case 'f':
+		return scanWord(t, i, "false")
+	case 'n':
+		return scanWord(t, i, "null")
+	}
+	return scanNumber(t, i)
+}
+
+func scanObject(t string, i, depth int, visit visitor) int {
+	if depth > MaxDepth {
+		return tooDeep
+	}
+	if i = skipSpace(t, i+1); byteAt(t, i) == '}' {
+		return i + 1
+	}
+	for byteAt(t, i) == '"' {
+		keyEnd := scanString(t, i)
+		if keyEnd < 0 {
+			return keyEnd
+		}
+		colon := skipSpace(t, keyEnd)
+		if byteAt(t, colon) != ':' {
+			return ^colon
+		}
+		if at := skipSpace(t, colon+1); visit == nil {
+			i = scanValue(t, at, depth)
+		} else {
+			i = visit(JSON(t[i:keyEnd]), at)
+		}
+		if i < 0 {
+			return i
+		}
+		if i = skipSpace(t, i); byteAt(t, i) != ',' {
+			return scanWord(t, i, "}")
+		}
+		i = skipSpace(t, i+1)
+	}
+	return ^i
+}
+
+func scanArray(t string, i, depth int, visit visitor) int {
+	if depth > MaxDepth {
+		return tooDeep
+	}
+	if i = skipSpace(t, i+1); byteAt(t, i) == ']' {
+		return i + 1
+	}
+	for {
+		if visit == nil {
+			i = scanValue(t, i, depth)
+		} else {
+			i = visit("", i)
+		}
+		if i < 0 {
+			return i
+		}
+		if i = skipSpace(t, i); byteAt(t, i) != ',' {
+			return scanWord(t, i, "]")
+		}
+		i = skipSpace(t, i+1)
+	}
+}
+
+// scanString is where a large message spends its time, so it looks at eight bytes at
+// once for a quote, a backslash or a control character.
+func scanString(t string, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for i++; i < len(t); {
+		if i+8 <= len(t) {
+			w := word(t[i : i+8])
+			// XOR with 2 moves the quote next to the control characters: one test finds both.
+			special := ((w ^ ones*2) - ones*0x21 | ((w ^ ones*'\\') - ones)) &^ w & highs
+			if special == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(special) / 8
+		}
+		switch c := t[i]; {
+		case c == '"':
+			return i + 1
+		case c == '\\' && shortEscape[byteAt(t, i+1)]:
+			i += 2
+		case c == '\\' && byteAt(t, i+1) == 'u' && i+6 <= len(t) && isHex(t[i+2:i+6]):
+			i += 6
+		case c == '\\' || c < ' ':
+			return ^i
+		default:
+			i++
+		}
+	}
+	return ^len(t)
+}
+
+var shortEscape = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
+
+// word compiles to one load.
+func word(s string) uint64 {
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
+func isHex(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c-'0' > 9 && c|0x20-'a' > 5 {
+			return false
+		}
+	}
+	return true
+}
+
+func scanNumber(t string, i int) int {
+	if byteAt(t, i) == '-' {
+		i++
+	}
+	if byteAt(t, i) == '0' {
+		i++
+	} else {
+		i = scanDigits(t, i)
+	}
+	if byteAt(t, i) == '.' {
+		i = scanDigits(t, i+1)
+	}
+	if byteAt(t, i)|0x20 == 'e' {
+		if i++; byteAt(t, i) == '+' || byteAt(t, i) == '-' {
+			i++
+		}
+		i = scanDigits(t, i)
+	}
+	return i
+}
+
+func scanDigits(t string, i int) int {
+	end := i
+	for byteAt(t, end)-'0' <= 9 {
+		end++
+	}
+	if end == i {
+		return ^i
+	}
+	return end
+}
+
+func scanWord(t string, i int, word string) int {
+	if end := i + len(word); end <= len(t) && t[i:end] == word {
+		return end
+	}
+	return ^i
+}
+
+func skipSpace(t string, i int) int {
+	for i < len(t) && isSpace(t[i]) {
+		i++
+	}
+	return i
+}
+
+func isSpace(c byte) bool {
+	return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t')
+}
+
+// byteAt returns zero outside t, which no rule accepts.
+func byteAt(t string, i int) byte {
+	if uint(i) < uint(len(t)) {
+		return t[i]
+	}
+	return 0
+}
