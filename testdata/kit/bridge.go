@@ -1,0 +1,125 @@
+package kit
+
+import (
+	"cmp"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// An Era is the generation of MCP that a client or server speaks.
+type Era string
+
+// The eras. Only a server can be Both.
+const (
+	Legacy Era = "legacy"
+	Modern Era = "modern"
+	Both   Era = "both"
+)
+
+// Eras are those of a client.
+var Eras = []Era{Legacy, Modern}
+
+// A Setup is a command with a client in front and the fixture behind.
+type Setup struct {
+	Command        string // "serve" or "connect"
+	Client, Server Era
+	Flags          []string // for mcp-bridge; leading NAME=VALUE entries set variables
+	FixtureFlags   []string
+}
+
+// Each runs test, in parallel, for both commands and all four pairs of eras.
+func Each(t *testing.T, test func(*testing.T, Setup)) {
+	Where(t, func(Setup) bool { return true }, test)
+}
+
+// Where is Each for the setups that keep accepts.
+func Where(t *testing.T, keep func(Setup) bool, test func(*testing.T, Setup)) {
+	for _, command := range []string{"serve", "connect"} {
+		for _, client := range Eras {
+			for _, server := range Eras {
+				if s := (Setup{Command: command, Client: client, Server: server}); keep(s) {
+					t.Run(fmt.Sprintf("%s_%s_to_%s", command, client, server), func(t *testing.T) {
+						t.Parallel()
+						test(t, s)
+					})
+				}
+			}
+		}
+	}
+}
+
+// A Bridge is a running Setup.
+type Bridge struct {
+	Setup
+	*Process         // serve, or the newest connect
+	Journal  Journal // what the fixture saw
+	HTTP     *Server // with serve
+	Remote   *Remote // with connect
+
+	t testing.TB
+}
+
+// Start starts serve around the fixture, or else the fixture as an HTTP server for connect to reach.
+func Start(t testing.TB, s Setup) *Bridge {
+	t.Helper()
+	b := &Bridge{Setup: s, Journal: NewJournal(t), t: t}
+	flags := slices.Concat([]string{"-era", string(cmp.Or(s.Server, Both)), "-journal", b.Journal.Path}, s.FixtureFlags)
+	if s.Command == "connect" {
+		b.Remote = StartRemote(t, flags...)
+		return b
+	}
+	b.HTTP = Serve(t, slices.Concat(s.Flags, []string{"--", Fixture(t)}, flags)...)
+	b.Process = b.HTTP.Process
+	return b
+}
+
+// Client returns a new client of the setup's era that has shaken hands. With connect, it has a
+// process of its own.
+func (b *Bridge) Client() *Client {
+	b.t.Helper()
+	return b.Dial(b.Setup.Client).Open()
+}
+
+// Dial returns a new client that has sent nothing, so its fields can still be set before Open.
+func (b *Bridge) Dial(era Era) *Client {
+	b.t.Helper()
+	if b.HTTP != nil {
+		return b.HTTP.Dial(era)
+	}
+	c := Connect(b.t, era, slices.Concat(b.Flags, []string{b.Remote.URL})...)
+	b.Process = c.Process
+	return c
+}
+
+// A Remote is the fixture as an HTTP server.
+type Remote struct {
+	*Process
+	URL string
+
+	flags []string
+}
+
+// StartRemote starts the fixture, with these flags, on a free loopback port.
+func StartRemote(t testing.TB, flags ...string) *Remote {
+	t.Helper()
+	r := &Remote{flags: flags}
+	r.listen(t, "127.0.0.1:0")
+	return r
+}
+
+// Restart kills the server, if it runs, and starts a new one at the same address.
+func (r *Remote) Restart() {
+	r.t.Helper()
+	r.Kill()
+	r.listen(r.t, strings.Split(r.URL, "/")[2])
+}
+
+func (r *Remote) listen(t testing.TB, addr string) {
+	t.Helper()
+	r.Process = Launch(t, exec.Command(Fixture(t), append([]string{"-http", addr}, r.flags...)...))
+	r.await("the fixture's URL", func() bool { return strings.HasSuffix(r.Stdout(), "\n") })
+	r.URL = strings.TrimSpace(r.Stdout())
+}

@@ -1,0 +1,63 @@
+package kit
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A Journal is the file that the fixture's -journal flag names. All its processes append to it.
+type Journal struct {
+	Path string
+
+	t testing.TB
+}
+
+// An Event is one entry of a Journal.
+type Event struct {
+	Kind    string // start, receive, cancelled, withdrawn, eof, term, GET or DELETE
+	PID     int
+	Time    time.Time
+	Message JSON        // as received, up to 256 KiB
+	Header  http.Header // over HTTP
+}
+
+// NewJournal makes an empty journal.
+func NewJournal(t testing.TB) Journal { return Journal{File(t, "journal", ""), t} }
+
+// Events returns the events of one kind so far.
+func (j Journal) Events(kind string) (events []Event) {
+	j.t.Helper()
+	data, err := os.ReadFile(j.Path)
+	if err != nil {
+		j.t.Fatal(err)
+	}
+	for line := range strings.Lines(string(data)) {
+		var e Event
+		if json.Unmarshal([]byte(line), &e) == nil && e.Kind == kind { // The last line may be half written.
+			e.Message = JSON(e.Message.Str())
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+// Received returns the messages with this method that have reached the server; "" gives responses.
+func (j Journal) Received(method string) []Event {
+	j.t.Helper()
+	return slices.DeleteFunc(j.Events("receive"), func(e Event) bool { return e.Message.Method() != method })
+}
+
+// Await waits until there are n events of a kind whose message holds text, and returns them.
+func (j Journal) Await(n int, kind, text string) (events []Event) {
+	j.t.Helper()
+	Eventually(j.t, "the server's event "+kind+" "+text, func() bool {
+		events = slices.DeleteFunc(j.Events(kind), func(e Event) bool { return !strings.Contains(string(e.Message), text) })
+		return len(events) >= n
+	})
+	return events
+}
