@@ -66,7 +66,7 @@ func NewError(id JSON, err error) Message {
 type BadMessage struct {
 	Err      error
 	ID       JSON // empty if none was found
-	Request  bool // it has a method
+	Request  bool // it looks like JSON-RPC, and has a method
 	Response bool // it looks like JSON-RPC, and has no method
 }
 

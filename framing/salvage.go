@@ -79,5 +79,5 @@ func (s *salvager) settled() bool {
 
 func (s *salvager) report(err error) *BadMessage {
 	// A JSON log line may well have an "id" and an "error"; it must not fail a call.
-	return &BadMessage{Err: err, ID: s.id, Request: s.method, Response: !s.method && (s.version || s.result)}
+	return &BadMessage{Err: err, ID: s.id, Request: s.method && s.version, Response: !s.method && (s.version || s.result)}
 }

@@ -1,0 +1,93 @@
+// Package child runs a stdio server as a process tree, and talks to it.
+//
+// Start with [Pool], whose Dial hands out processes. tree_*.go hold what differs
+// between operating systems: starting a tree, and ending all of it.
+package child
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+)
+
+// A Command says how to run a server.
+type Command struct {
+	Args       []string // the program, then its arguments
+	Env        []string // the whole environment; of a repeated name the last counts
+	Dir        string   // empty is the bridge's own
+	Grace      time.Duration
+	MaxMessage int
+	Stderr     *os.File  // the server's own; nil discards it
+	Stray      io.Writer // gets each line of stdout that is no message
+	Log        *slog.Logger
+}
+
+// Find returns the program's absolute path, or says why the command cannot start.
+func (c Command) Find() (string, error) {
+	name := c.Args[0]
+	if c.Dir != "" {
+		if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
+			return "", fmt.Errorf("start %q: the directory %q does not exist\nhint: create it, or correct --dir", name, c.Dir)
+		}
+	}
+	bare := filepath.Base(name) == name
+	candidates := []string{name}
+	if bare {
+		candidates = c.onPath(name)
+	} else if !filepath.IsAbs(name) && c.Dir != "" {
+		candidates = []string{c.Dir + string(filepath.Separator) + name, name}
+	}
+	var cause error
+	for _, candidate := range candidates {
+		var found string
+		if found, cause = exec.LookPath(candidate); cause == nil { // which knows PATHEXT
+			return filepath.Abs(found)
+		}
+	}
+	hint := `desktop clients start commands with a short PATH; give the full path, as "which ` + name + `" prints it`
+	switch {
+	case strings.Contains(name, " ") && len(c.Args) == 1:
+		hint = "if that is a command with its arguments, give them as separate words, without quotes around the whole"
+	case !bare:
+		hint = "check the path, and that the file is executable; a script may need its interpreter in front"
+	}
+	if bare {
+		return "", fmt.Errorf("start %q: not found in PATH (%s)\nhint: %s", name, c.path(), hint)
+	}
+	return "", fmt.Errorf("start %q: %w\nhint: %s", name, unwrapExec(cause), hint)
+}
+
+func unwrapExec(err error) error {
+	if wrapped, ok := err.(*exec.Error); ok { //nolint:errorlint // only the outer layer repeats the name
+		return wrapped.Err
+	}
+	return err
+}
+
+// onPath looks in the server's own PATH, which --env may have set. Relative entries are
+// left out, as os/exec leaves them out.
+func (c Command) onPath(name string) (candidates []string) {
+	for _, dir := range filepath.SplitList(c.path()) {
+		if filepath.IsAbs(dir) {
+			candidates = append(candidates, filepath.Join(dir, name))
+		}
+	}
+	return candidates
+}
+
+func (c Command) path() string {
+	path := os.Getenv("PATH")
+	for _, variable := range c.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" || runtime.GOOS == "windows" && strings.EqualFold(name, "PATH") {
+			path = value
+		}
+	}
+	return path
+}

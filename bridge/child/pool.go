@@ -1,0 +1,162 @@
+package child
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// launchWindow is how soon an exit means that the command itself is wrong.
+const launchWindow = 10 * time.Second
+
+// A Pool runs the processes of one command, up to a limit.
+type Pool struct {
+	// Reclaim closes one process that is not in use, and reports whether there was one.
+	// It is optional, and set before the first Dial.
+	Reclaim func() bool
+
+	command Command
+	limit   int
+	places  *semaphore.Weighted
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	claimed int // places wanted or held, less those about to come free
+	live    map[*Process]bool
+	spare   *Process
+	relay   bridge.Relay // the spare's home
+	closed  bool
+}
+
+// NewPool returns a Pool of at most limit processes.
+func NewPool(command Command, limit int) *Pool {
+	return &Pool{command: command, limit: limit, places: semaphore.NewWeighted(int64(limit)), live: map[*Process]bool{}}
+}
+
+// Launch starts the process that the first Dial will get, so that a wrong command fails
+// now and a slow download is over early. If it exits at once, failed gets the reason.
+func (p *Pool) Launch(failed func(error)) error {
+	spare, err := p.start(context.Background(), &p.relay)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.spare = spare
+	p.mu.Unlock()
+	p.running.Go(func() {
+		ended := within(spare.Gone(), launchWindow)
+		p.mu.Lock()
+		unused := p.spare == spare && !p.closed
+		p.mu.Unlock()
+		if ended && unused && spare.ExitCode() >= 0 {
+			failed(fmt.Errorf("the server exited at once (%s)\nhint: run %q by itself to see why; a stdio server stays and waits for input",
+				spare.cmd.ProcessState, p.command.Args[0]))
+		}
+	})
+	return nil
+}
+
+// Dial is a bridge.Dial: each conversation is a process of its own.
+func (p *Pool) Dial(ctx context.Context, home bridge.Caller) (bridge.Conn, error) {
+	p.mu.Lock()
+	spare := p.spare
+	p.spare = nil
+	p.mu.Unlock()
+	if spare != nil && spare.Life().Err() == nil {
+		p.relay.Attach(home)
+		return spare, nil
+	}
+	process, err := p.start(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	return process, nil
+}
+
+func (p *Pool) start(ctx context.Context, home bridge.Caller) (*Process, error) {
+	for !p.claim() {
+		if p.Reclaim == nil || !p.Reclaim() {
+			return nil, bridge.Overloaded("all %d server processes are in use; try again later, or raise --max-children", p.limit)
+		}
+	}
+	defer p.running.Done()
+	// This waits only for a process that is stopping, so the limit is never passed.
+	if err := p.places.Acquire(ctx, 1); err != nil {
+		p.unclaim()
+		return nil, context.Cause(ctx)
+	}
+	process, err := start(p.command, home, p.unclaim)
+	if err != nil {
+		p.unclaim()
+		p.places.Release(1)
+		return nil, framing.Errorf(framing.CodeUnavailable, "%w", err)
+	}
+	p.adopt(process)
+	return process, nil
+}
+
+// claim also holds up Close, until start has returned.
+func (p *Pool) claim() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.claimed == p.limit || p.closed {
+		return false
+	}
+	p.claimed++
+	p.running.Add(1)
+	return true
+}
+
+func (p *Pool) unclaim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.claimed--
+}
+
+func (p *Pool) adopt(process *Process) {
+	p.mu.Lock()
+	p.live[process] = true
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		process.Close()
+	}
+	p.running.Go(func() {
+		<-process.Gone()
+		p.mu.Lock()
+		delete(p.live, process)
+		p.mu.Unlock()
+		p.places.Release(1)
+	})
+}
+
+func (p *Pool) shut() (processes []*Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for process := range p.live {
+		processes = append(processes, process)
+	}
+	return processes
+}
+
+// Close stops every process, and waits until they are gone.
+func (p *Pool) Close() {
+	for _, process := range p.shut() {
+		process.Close()
+	}
+	p.running.Wait()
+}
+
+// Kill ends every process at once, for a bridge that is about to exit.
+func (p *Pool) Kill() {
+	for _, process := range p.shut() {
+		process.tree.kill()
+	}
+}

@@ -1,0 +1,184 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// lastWords is how long the exit status and the end of stdout wait for each other. Both
+// come at once, unless a descendant holds the pipe or the server closed it early.
+const lastWords = 500 * time.Millisecond
+
+var errStopped = framing.Errorf(framing.CodeUnavailable, "the server was stopped; the call may have run")
+
+// A Process is a running server and its descendants. It is a bridge.Conn.
+type Process struct {
+	*bridge.Pipe
+	command       Command
+	cmd           *exec.Cmd
+	tree          *tree
+	stdin, stdout *os.File
+	exited        chan struct{}
+	gone          chan struct{}
+	closing       func() // called once the process is on its way out
+}
+
+// Start runs the command. What the server says outside any request goes to home.
+func Start(command Command, home bridge.Caller) (*Process, error) {
+	return start(command, home, func() {})
+}
+
+func start(command Command, home bridge.Caller, closing func()) (*Process, error) {
+	program, err := command.Find()
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{command: command, exited: make(chan struct{}), gone: make(chan struct{}), closing: sync.OnceFunc(closing)}
+	p.cmd = &exec.Cmd{Path: program, Args: command.Args, Env: append([]string{}, command.Env...), Dir: command.Dir}
+	if err := p.launch(); err != nil {
+		return nil, fmt.Errorf("start %q: %w", command.Args[0], err)
+	}
+	command.Log.Debug("started the server", "pid", p.cmd.Process.Pid)
+	p.Pipe = bridge.NewPipe(p.stdin, home, command.Log)
+	go p.supervise()
+	return p, nil
+}
+
+// launch makes its own pipes, since exec.Cmd.Wait would close them with output unread.
+func (p *Process) launch() error {
+	theirIn, stdin, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer theirIn.Close()
+	stdout, theirOut, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, stdin.Close())
+	}
+	defer theirOut.Close()
+	p.stdin, p.stdout, p.cmd.Stdin, p.cmd.Stdout = stdin, stdout, theirIn, theirOut
+	if p.command.Stderr != nil {
+		p.cmd.Stderr = p.command.Stderr
+	}
+	if p.tree, err = startTree(p.cmd); err != nil {
+		return errors.Join(err, stdin.Close(), stdout.Close())
+	}
+	return nil
+}
+
+// Close fails the open calls and begins to stop the tree. Gone tells when it is over.
+func (p *Process) Close() {
+	p.closing()
+	p.End(errStopped)
+}
+
+// Gone is closed when the whole tree has ended.
+func (p *Process) Gone() <-chan struct{} { return p.gone }
+
+// ExitCode is for use after Gone. It is -1 if a signal ended the server.
+func (p *Process) ExitCode() int { return p.cmd.ProcessState.ExitCode() }
+
+// supervise owns the process and its goroutines.
+func (p *Process) supervise() {
+	var pumps sync.WaitGroup
+	var readErr error
+	unwritable, unreadable := make(chan struct{}), make(chan struct{})
+	pumps.Go(func() { _ = p.cmd.Wait(); close(p.exited) }) // ProcessState has the outcome
+	pumps.Go(func() { _ = p.Write(); _ = p.stdin.Close(); close(unwritable) })
+	pumps.Go(func() { readErr = p.Read(p.stdout, p.command.MaxMessage, p.stray); close(unreadable) })
+
+	select {
+	case <-p.Done():
+	case <-p.exited:
+		p.tree.terminate()
+	case <-unreadable:
+	case <-unwritable:
+	}
+	if !within(p.Done(), 0) {
+		p.fail(within(unreadable, lastWords) && errors.Is(readErr, framing.ErrEndlessLine))
+	}
+	p.stop()
+	_, _ = p.stdin.Close(), p.stdout.Close() // which frees a pump that a stray descendant blocks
+	pumps.Wait()
+	close(p.gone)
+}
+
+// fail ends the conversation with a server that went away by itself.
+func (p *Process) fail(endlessLine bool) {
+	p.closing()
+	reason := "closed its stdin or stdout"
+	if endlessLine {
+		reason = framing.ErrEndlessLine.Error()
+	} else if within(p.exited, lastWords) {
+		reason = "exited (" + p.cmd.ProcessState.String() + ")"
+	}
+	p.command.Log.Warn("the server "+reason, "pid", p.cmd.Process.Pid)
+	p.End(bridge.Mark(framing.Errorf(framing.CodeUnavailable,
+		"the server %s; the call may have run, and the server's stderr may say why", reason), bridge.ErrRejected))
+}
+
+// stop follows MCP's order: close stdin, then SIGTERM, then SIGKILL.
+func (p *Process) stop() {
+	defer p.tree.release()
+	p.CloseWrite()
+	if p.treeEnds() {
+		return
+	}
+	if p.tree.terminate(); !p.treeEnds() {
+		p.tree.kill()
+	}
+}
+
+// treeEnds waits for the whole tree, for at most the grace period. Nothing announces the
+// end of a process that is not our own child, so it has to look.
+func (p *Process) treeEnds() bool {
+	deadline := time.Now().Add(p.command.Grace)
+	if !within(p.exited, p.command.Grace) {
+		return false
+	}
+	for p.tree.alive() {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return true
+}
+
+func within(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// maxStray keeps a runaway line out of a client's log file.
+const maxStray = 4096
+
+// stray passes on a banner or a debugging line, with what a terminal would act on escaped.
+func (p *Process) stray(line string) {
+	var text strings.Builder
+	for _, r := range strings.TrimPrefix(line[:min(len(line), maxStray)], "\uFEFF") {
+		if strconv.IsGraphic(r) || r == '\t' {
+			text.WriteRune(r)
+		} else {
+			text.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	fmt.Fprintln(p.command.Stray, text.String())
+}

@@ -1,0 +1,157 @@
+package bridge
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"slices"
+	"sync"
+
+	"mcp-bridge/framing"
+)
+
+// MaxBacklog is how many bytes of notifications may wait for a client that is not reading.
+const MaxBacklog = 8 << 20
+
+// Expendable reports whether a notification may be dropped from a full queue.
+func Expendable(n framing.Message) bool {
+	return n.Method() == framing.Progress || n.Method() == framing.Log
+}
+
+// An outbox writes lines to a pipe from its own goroutine, so that no sender blocks on
+// a reader that has stopped, and lines that wait together share one system call.
+type outbox struct {
+	pipe   countingWriter
+	wake   chan struct{}
+	closed chan struct{} // closed when run has returned
+
+	mu      sync.Mutex
+	queue   []*queuedLine
+	closing bool
+}
+
+type queuedLine struct {
+	message io.WriterTo
+	written func() // optional; called once the line is in the pipe
+	taken   bool   // by the writer, and so perhaps seen by the reader
+	offset  int64
+}
+
+type countingWriter struct {
+	io.Writer
+	count int64
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.count += int64(n)
+	return n, err
+}
+
+func newOutbox(pipe io.Writer) *outbox {
+	return &outbox{pipe: countingWriter{Writer: pipe}, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+}
+
+func (o *outbox) put(message io.WriterTo, written func()) *queuedLine {
+	line := &queuedLine{message: message, written: written}
+	o.mu.Lock()
+	o.queue = append(o.queue, line)
+	o.mu.Unlock()
+	signal(o.wake)
+	return line
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// send returns once the line is in the pipe, so that its sender counts against the
+// limits until then.
+func (o *outbox) send(ctx context.Context, message io.WriterTo) error {
+	written := make(chan struct{})
+	line := o.put(message, func() { close(written) })
+	select {
+	case <-written:
+		return nil
+	case <-o.closed:
+		if isClosed(written) {
+			return nil
+		}
+		return io.ErrClosedPipe
+	case <-ctx.Done():
+		o.withdraw(line)
+		return context.Cause(ctx)
+	}
+}
+
+// withdraw reports true if none of the line was written, or will be.
+func (o *outbox) withdraw(line *queuedLine) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if i := slices.Index(o.queue, line); i >= 0 {
+		o.queue = slices.Delete(o.queue, i, i+1)
+	}
+	return !line.taken
+}
+
+// close makes run return once the queue is written.
+func (o *outbox) close() {
+	o.mu.Lock()
+	o.closing = true
+	o.mu.Unlock()
+	signal(o.wake)
+}
+
+// run writes until close is called or the pipe fails.
+func (o *outbox) run() error {
+	defer close(o.closed)
+	out := bufio.NewWriterSize(&o.pipe, 32<<10)
+	var batch []*queuedLine
+	for {
+		line, closing := o.take()
+		if line != nil {
+			line.offset = o.pipe.count + int64(out.Buffered())
+			_, _ = line.message.WriteTo(out) // out keeps its first error for Flush
+			line.message = nil
+			batch = append(batch, line)
+			if out.WriteByte('\n') == nil && len(batch) < 256 {
+				continue
+			}
+		}
+		if err := o.finish(batch, out.Flush()); err != nil {
+			return err
+		}
+		batch = slices.Delete(batch, 0, len(batch))
+		if line == nil && closing {
+			return nil
+		} else if line == nil {
+			<-o.wake
+		}
+	}
+}
+
+func (o *outbox) take() (line *queuedLine, closing bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.queue) > 0 {
+		line, o.queue[0], o.queue = o.queue[0], nil, o.queue[1:]
+		line.taken = true
+	}
+	return line, o.closing
+}
+
+func (o *outbox) finish(batch []*queuedLine, err error) error {
+	for _, line := range batch {
+		if err != nil {
+			o.mu.Lock()
+			line.taken = line.offset < o.pipe.count
+			o.mu.Unlock()
+		} else if line.written != nil {
+			line.written()
+		}
+	}
+	return err
+}

@@ -1,0 +1,254 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"golang.org/x/sync/singleflight"
+
+	"mcp-bridge/framing"
+)
+
+const (
+	maxResends   = 3
+	longestWait  = 2500 * time.Millisecond // before a restart that a caller waits for
+	replayWithin = 5 * time.Minute
+)
+
+var errClosed = framing.Errorf(framing.CodeUnavailable, "the conversation with the server was closed")
+
+// A Redialer is a conversation that outlasts a dead child or a lost session. It opens a
+// new one once for all who wait, and replays the handshake, the log level and the
+// subscriptions. It opens the first on first use.
+type Redialer struct {
+	// Eager reports whether someone is listening, so that a lost conversation must come
+	// back without waiting for a call. It is optional, and set before the first use.
+	Eager func() bool
+
+	dial     Dial
+	home     Caller
+	life     context.Context
+	end      context.CancelCauseFunc
+	opening  singleflight.Group
+	watchers sync.WaitGroup
+
+	mu       sync.Mutex
+	current  *dialed
+	pause    backoff.BackOff
+	openAt   time.Time // no new conversation before this
+	recorded map[string]framing.Message
+}
+
+type dialed struct {
+	Conn
+	calls  sync.WaitGroup
+	opened time.Time
+	worked atomic.Bool
+}
+
+// Redial returns a Redialer that dials as the identity in ctx.
+func Redial(ctx context.Context, dial Dial, home Caller) *Redialer {
+	r := &Redialer{dial: dial, home: home, pause: NewBackOff(longestWait), recorded: map[string]framing.Message{}}
+	r.life, r.end = context.WithCancelCause(WithIdentity(context.Background(), Identity(ctx)))
+	return r
+}
+
+// Done implements Conn. Only Close ends a Redialer.
+func (r *Redialer) Done() <-chan struct{} { return r.life.Done() }
+
+// Close implements Conn.
+func (r *Redialer) Close() {
+	r.mu.Lock()
+	r.end(errClosed)
+	r.mu.Unlock()
+	r.watchers.Wait()
+}
+
+// Call implements Peer.
+func (r *Redialer) Call(ctx context.Context, req framing.Message, caller Caller) (resp framing.Message, err error) {
+	err = r.use(ctx, func(d *dialed) error {
+		if resp, err = d.Call(ctx, req, caller); err == nil && !resp.IsError() {
+			r.record(req)
+		}
+		if err == nil && req.Method() != framing.Initialize && req.Method() != framing.Discover {
+			d.worked.Store(true)
+		}
+		return err
+	})
+	return resp, err
+}
+
+// Notify implements Peer.
+func (r *Redialer) Notify(ctx context.Context, n framing.Message) error {
+	defer r.record(n)
+	return r.use(ctx, func(d *dialed) error { return d.Notify(ctx, n) })
+}
+
+// use runs send, and again if the conversation ended before the message went out.
+func (r *Redialer) use(ctx context.Context, send func(*dialed) error) error {
+	for resends := 0; ; resends++ {
+		d, err := r.acquire(ctx)
+		if err != nil {
+			return err
+		}
+		err = send(d)
+		d.calls.Done()
+		if !errors.Is(err, ErrNotSent) || !isClosed(d.Done()) || resends == maxResends || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// acquire returns the current conversation, with a call added to it.
+func (r *Redialer) acquire(ctx context.Context) (*dialed, error) {
+	for opened := false; ; opened = true {
+		r.mu.Lock()
+		d := r.current
+		if d != nil && (opened || !isClosed(d.Done())) {
+			d.calls.Add(1)
+			r.mu.Unlock()
+			return d, nil
+		}
+		r.mu.Unlock()
+		select {
+		case outcome := <-r.opening.DoChan("", func() (any, error) { return nil, r.open() }):
+			if outcome.Err != nil {
+				return nil, Mark(outcome.Err, ErrNotSent)
+			}
+		case <-ctx.Done():
+			return nil, Mark(context.Cause(ctx), ErrNotSent)
+		}
+	}
+}
+
+func (r *Redialer) open() error {
+	r.mu.Lock()
+	if r.life.Err() != nil || r.current != nil && !isClosed(r.current.Done()) {
+		r.mu.Unlock()
+		return context.Cause(r.life)
+	}
+	r.retire()
+	wait := time.Until(r.openAt)
+	r.watchers.Add(1)
+	r.mu.Unlock()
+	defer r.watchers.Done()
+
+	if err := Sleep(r.life, wait); err != nil {
+		return err
+	}
+	conn, err := r.dial(r.life, r.home)
+	if err != nil {
+		return err
+	}
+	err = r.replay(conn)
+	d := &dialed{Conn: conn, opened: time.Now()}
+	r.mu.Lock()
+	if err == nil {
+		r.current = d
+		r.watchers.Go(func() { r.watch(d) })
+	} else {
+		r.openAt = time.Now().Add(r.pause.NextBackOff())
+	}
+	r.mu.Unlock()
+	if err != nil {
+		conn.Close()
+	}
+	return err
+}
+
+// retire lets go of a conversation that has ended. One that never did any work delays
+// the next, so that a crash loop burns no CPU.
+func (r *Redialer) retire() {
+	d := r.current
+	if d == nil {
+		return
+	}
+	if r.current = nil; d.worked.Load() || time.Since(d.opened) > steady {
+		r.pause.Reset()
+	} else {
+		r.openAt = time.Now().Add(r.pause.NextBackOff())
+	}
+	// Calls on a lost session get their own answer, which may allow a resend.
+	r.watchers.Go(func() {
+		defer context.AfterFunc(r.life, d.Close)()
+		d.calls.Wait()
+		d.Close()
+	})
+}
+
+func (r *Redialer) watch(d *dialed) {
+	select {
+	case <-d.Done():
+	case <-r.life.Done():
+		d.Close()
+		return
+	}
+	r.mu.Lock()
+	if r.current == d {
+		r.retire()
+	}
+	r.mu.Unlock()
+	Persist(r.life, func() bool {
+		if r.Eager == nil || !r.Eager() {
+			return true
+		}
+		return r.use(r.life, func(*dialed) error { return nil }) == nil
+	})
+}
+
+// record keeps what a new conversation must be told. The keys sort in the order of replay.
+func (r *Redialer) record(m framing.Message) {
+	var key string
+	switch m.Method() {
+	case framing.Initialize:
+		key = "1"
+	case framing.Initialized:
+		key = "2"
+	case framing.SetLevel:
+		key = "3"
+	case framing.Subscribe, framing.Unsubscribe:
+		key = "4" + m.Get("uri").Text()
+	default:
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recorded[key] = m; m.Method() == framing.Unsubscribe {
+		delete(r.recorded, key)
+	}
+}
+
+func (r *Redialer) replay(conn Conn) error {
+	r.mu.Lock()
+	recorded := maps.Clone(r.recorded)
+	r.mu.Unlock()
+	ctx, cancel := context.WithTimeout(r.life, replayWithin)
+	defer cancel()
+	var greeting framing.Message
+	for _, key := range slices.Sorted(maps.Keys(recorded)) {
+		var err error
+		switch m := recorded[key]; {
+		case m.Method() == framing.Initialize:
+			greeting, err = Result(conn.Call(ctx, m, Nobody))
+		case m.IsRequest():
+			_, err = conn.Call(ctx, m, Nobody) // the server may no longer have the resource
+		default:
+			err = conn.Notify(ctx, m)
+		}
+		if err != nil {
+			return framing.Errorf(framing.CodeUnavailable, "start a new conversation with the server: %w", err)
+		}
+	}
+	for _, list := range framing.Lists {
+		if greeting.Get("capabilities", list, "listChanged") == "true" {
+			r.home.Tell(ListChanged(list))
+		}
+	}
+	return nil
+}

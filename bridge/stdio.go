@@ -1,0 +1,260 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-bridge/framing"
+)
+
+const (
+	afterInput  = 5 * time.Second // for open calls, once the input has ended
+	maxTurn     = 5 * time.Second // that a slow notification holds up later messages
+	lastWriting = time.Second     // for a client that has stopped reading, at exit
+
+	maxUnread = 64 << 20 // bytes of responses
+
+	// ShutdownGrace is how long open calls may take after a signal.
+	ShutdownGrace = 3 * time.Second
+)
+
+var errInputEnded = framing.Errorf(framing.CodeUnavailable, "the client closed its input, so it cannot answer")
+
+// Stdio offers a Server to one client on a pair of pipes.
+type Stdio struct {
+	Server     Server
+	MaxMessage int
+	Log        *slog.Logger
+	InputEnded func() // optional; called before the wait for open calls
+
+	client   Client
+	load     *Load
+	out      *outbox
+	backlog  atomic.Int64 // bytes of notifications in out
+	unread   atomic.Int64 // bytes of all else
+	drained  chan struct{}
+	work     sync.WaitGroup
+	calling  context.Context
+	listens  context.Context
+	lagging  sync.Once
+	mu       sync.Mutex // held while a line is dispatched
+	stopping bool
+	legacy   Conn
+	turn     chan struct{} // closed once the handshake and the notifications so far are through
+}
+
+// Serve runs until in ends, out fails or ctx is cancelled. It does not wait for a read
+// of in to return, since one on a terminal cannot be interrupted.
+func (s *Stdio) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	calling, endCalls := context.WithCancelCause(context.WithoutCancel(ctx))
+	listens, endListens := context.WithCancelCause(calling)
+	s.calling, s.listens, s.load, s.out, s.turn = calling, listens, NewLoad(s.MaxMessage), newOutbox(out), make(chan struct{})
+	close(s.turn)
+	s.drained = make(chan struct{}, 1)
+	ended := make(chan error, 2)
+	go func() { ended <- s.read(in) }()
+	go func() { ended <- s.out.run() }()
+
+	var err error
+	grace := afterInput
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		grace = ShutdownGrace
+	}
+	s.mu.Lock()
+	s.stopping = true
+	s.mu.Unlock()
+	endListens(ErrShutdown)
+	s.client.Leave(errInputEnded)
+	if s.InputEnded != nil {
+		s.InputEnded()
+	}
+	idle := make(chan struct{})
+	go func() { s.work.Wait(); s.out.close(); close(idle) }()
+	await(s.out.closed, grace)
+	endCalls(ErrShutdown)
+	await(idle, lastWriting)
+	if s.legacy != nil {
+		s.legacy.Close()
+	}
+	return err
+}
+
+func await(done <-chan struct{}, limit time.Duration) {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
+func (s *Stdio) read(in io.Reader) error {
+	lines := framing.NewLineReader(in, s.MaxMessage)
+	defer lines.Release()
+	for {
+		line, err := lines.Next()
+		if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
+			s.send(s.client.Reject(bad))
+		} else if err == io.EOF {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("read from the client: %w", err)
+		} else if strings.TrimSpace(line) != "" {
+			s.dispatchLine(line)
+		}
+		// A client that sends but does not read gets no more work until it does.
+		for s.unread.Load() > maxUnread {
+			select {
+			case <-s.drained:
+			case <-s.calling.Done():
+				return nil
+			}
+		}
+	}
+}
+
+func (s *Stdio) dispatchLine(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping {
+		return
+	}
+	if !framing.IsBatch(line) {
+		m, err := framing.Parse(line)
+		s.dispatch(m, err, &s.work, s.send)
+		return
+	}
+	batch := new(Batch)
+	for m, err := range framing.ParseAll(line) {
+		s.dispatch(m, err, &batch.Calls, batch.Add)
+	}
+	s.work.Go(func() {
+		if batch.Wait() {
+			s.enqueue(batch, len(line), &s.unread)
+		}
+	})
+}
+
+func (s *Stdio) dispatch(m framing.Message, err error, calls *sync.WaitGroup, reply func(framing.Message)) {
+	if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
+		reply(s.client.Reject(bad))
+		return
+	}
+	if s.client.Take(m) {
+		return
+	}
+	peer, err := s.peerFor(m)
+	var leave func()
+	if err == nil {
+		leave, err = s.load.Admit(m.Method() == framing.Listen, m.Len())
+	}
+	switch {
+	case err != nil && m.IsRequest():
+		reply(framing.NewError(m.ID(), err))
+	case err != nil:
+		s.Log.Warn("dropped a notification", "method", m.Method(), "cause", err)
+	case m.IsRequest():
+		call := s.prepareCall(peer, m, reply)
+		calls.Go(func() { defer leave(); call() })
+	default:
+		before, done := s.takeTurn()
+		s.work.Go(func() { defer leave(); s.notify(peer, m, before, done) })
+	}
+}
+
+// peerFor picks a side by each message: a client may probe, and then send initialize.
+func (s *Stdio) peerFor(m framing.Message) (Peer, error) {
+	if m.IsModern() || m.IsNotification() && s.legacy == nil {
+		return s.Server.Modern, nil
+	}
+	if old := s.legacy; old != nil && m.Method() == framing.Initialize {
+		s.legacy = nil
+		s.work.Go(old.Close)
+	}
+	if s.legacy == nil {
+		conn, err := s.Server.Legacy(s.calling, s)
+		if err != nil {
+			return nil, err
+		}
+		s.legacy = conn
+	}
+	return s.legacy, nil
+}
+
+// takeTurn keeps the order of a client that does not wait for replies, such as a script.
+func (s *Stdio) takeTurn() (before <-chan struct{}, done func()) {
+	before, turn := s.turn, make(chan struct{})
+	s.turn = turn
+	return before, sync.OnceFunc(func() { close(turn) })
+}
+
+func (s *Stdio) prepareCall(peer Peer, req framing.Message, reply func(framing.Message)) func() {
+	parent := s.calling
+	if req.Method() == framing.Listen {
+		parent = s.listens
+	}
+	ctx, end := s.client.Begin(parent, req)
+	before, done := s.turn, func() {}
+	if req.Method() == framing.Initialize {
+		_, done = s.takeTurn()
+		before = nil // it starts afresh, also after a handshake that hangs
+	}
+	return func() {
+		defer done()
+		defer end()
+		if before != nil && !isClosed(before) {
+			select {
+			case <-before:
+			case <-ctx.Done():
+			}
+		}
+		resp, err := peer.Call(ctx, req, s)
+		if resp, ok := Respond(ctx, req, resp, err); ok {
+			reply(resp)
+		}
+	}
+}
+
+func (s *Stdio) notify(peer Peer, n framing.Message, before <-chan struct{}, done func()) {
+	defer done()
+	<-before
+	defer time.AfterFunc(maxTurn, done).Stop()
+	if err := peer.Notify(s.calling, n); err != nil && s.calling.Err() == nil {
+		s.Log.Warn("could not deliver a notification", "method", n.Method(), "cause", err)
+	}
+}
+
+// Tell implements Caller.
+func (s *Stdio) Tell(n framing.Message) {
+	limit := int64(2 * MaxBacklog)
+	if Expendable(n) {
+		limit = MaxBacklog
+	}
+	if s.backlog.Load() < limit {
+		s.enqueue(n, n.Len(), &s.backlog)
+	} else {
+		s.lagging.Do(func() { s.Log.Warn("the client is not reading its input; dropping notifications until it does") })
+	}
+}
+
+// Ask implements Caller.
+func (s *Stdio) Ask(ctx context.Context, question framing.Message) Wait {
+	return s.client.Ask(ctx, question, s.send)
+}
+
+func (s *Stdio) send(m framing.Message) { s.enqueue(m, m.Len(), &s.unread) }
+
+func (s *Stdio) enqueue(message io.WriterTo, size int, waiting *atomic.Int64) {
+	waiting.Add(int64(size))
+	s.out.put(message, func() {
+		waiting.Add(-int64(size))
+		signal(s.drained)
+	})
+}
