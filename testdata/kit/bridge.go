@@ -35,6 +35,21 @@ func Each(t *testing.T, test func(*testing.T, Setup)) {
 	Where(t, func(Setup) bool { return true }, test)
 }
 
+// Pair runs test for both commands, with one pair of eras.
+func Pair(t *testing.T, client, server Era, test func(*testing.T, Setup)) {
+	Where(t, func(s Setup) bool { return s.Client == client && s.Server == server }, test)
+}
+
+// Only runs test for one command, with all four pairs of eras.
+func Only(t *testing.T, command string, test func(*testing.T, Setup)) {
+	Where(t, func(s Setup) bool { return s.Command == command }, test)
+}
+
+// SameEra runs test for one command, in each era with no translation.
+func SameEra(t *testing.T, command string, test func(*testing.T, Setup)) {
+	Where(t, func(s Setup) bool { return s.Command == command && s.Client == s.Server }, test)
+}
+
 // Where is Each for the setups that keep accepts.
 func Where(t *testing.T, keep func(Setup) bool, test func(*testing.T, Setup)) {
 	for _, command := range []string{"serve", "connect"} {
@@ -49,6 +64,18 @@ func Where(t *testing.T, keep func(Setup) bool, test func(*testing.T, Setup)) {
 			}
 		}
 	}
+}
+
+// With returns the setup with more flags for mcp-bridge.
+func (s Setup) With(flags ...string) Setup {
+	s.Flags = slices.Concat(s.Flags, flags)
+	return s
+}
+
+// Fixture returns the setup with more flags for the fixture.
+func (s Setup) Fixture(flags ...string) Setup {
+	s.FixtureFlags = slices.Concat(s.FixtureFlags, flags)
+	return s
 }
 
 // A Bridge is a running Setup.
@@ -94,11 +121,15 @@ func (b *Bridge) Dial(era Era) *Client {
 	return c
 }
 
+// Intercept sends the requests of later connect clients through hook.
+func (b *Bridge) Intercept(hook Hook) { b.Remote.URL = Intercept(b.t, b.Remote.URL, hook) }
+
 // A Remote is the fixture as an HTTP server.
 type Remote struct {
 	*Process
 	URL string
 
+	addr  string
 	flags []string
 }
 
@@ -114,12 +145,15 @@ func StartRemote(t testing.TB, flags ...string) *Remote {
 func (r *Remote) Restart() {
 	r.t.Helper()
 	r.Kill()
-	r.listen(r.t, strings.Split(r.URL, "/")[2])
+	r.listen(r.t, r.addr)
 }
 
 func (r *Remote) listen(t testing.TB, addr string) {
 	t.Helper()
 	r.Process = Launch(t, exec.Command(Fixture(t), append([]string{"-http", addr}, r.flags...)...))
 	r.await("the fixture's URL", func() bool { return strings.HasSuffix(r.Stdout(), "\n") })
-	r.URL = strings.TrimSpace(r.Stdout())
+	if r.URL == "" {
+		r.URL = strings.TrimSpace(r.Stdout())
+		r.addr = strings.Split(r.URL, "/")[2]
+	}
 }

@@ -52,6 +52,12 @@ func (j Journal) Received(method string) []Event {
 	return slices.DeleteFunc(j.Events("receive"), func(e Event) bool { return e.Message.Method() != method })
 }
 
+// Count returns how many messages holding text have reached the server.
+func (j Journal) Count(text string) int {
+	j.t.Helper()
+	return len(j.Await(0, "receive", text))
+}
+
 // Await waits until there are n events of a kind whose message holds text, and returns them.
 func (j Journal) Await(n int, kind, text string) (events []Event) {
 	j.t.Helper()

@@ -34,7 +34,7 @@ const Patience = 30 * time.Second
 
 var (
 	binDir string
-	builds sync.Map // package to func() (string, error)
+	builds sync.Map // name to func() error
 	homes  sync.Map // testing.TB to folder
 )
 
@@ -58,6 +58,14 @@ func Root() string {
 func Race() bool {
 	info, _ := debug.ReadBuildInfo()
 	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Size returns full if MCP_BRIDGE_TEST_FULL is set, and otherwise short.
+func Size[T any](short, full T) T {
+	if os.Getenv("MCP_BRIDGE_TEST_FULL") != "" {
+		return full
+	}
+	return short
 }
 
 // Binary returns the path of mcp-bridge.
@@ -131,6 +139,16 @@ func File(t testing.TB, name, content string) string {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// Gate returns the arguments that make a tool of the fixture wait, and the function that lets it go on.
+func Gate(t testing.TB) (arguments string, open func()) {
+	path := filepath.Join(t.TempDir(), "gate")
+	return `{"until":` + Quote(path) + `}`, func() {
+		if err := os.WriteFile(path, nil, 0o600); err != nil {
+			t.Error(err)
+		}
+	}
 }
 
 // Eventually waits for a state that sends no event, and fails the test if it never comes.

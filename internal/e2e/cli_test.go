@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"errors"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"mcp-bridge/testdata/kit"
+)
+
+// TestCommandLine runs the scripts in testdata/cli. There, "exits N ARGS" runs mcp-bridge and
+// expects that exit status.
+func TestCommandLine(t *testing.T) {
+	t.Parallel()
+	binary, fixture := kit.Binary(t), kit.Fixture(t)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/cli",
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, "FIXTURE="+fixture, "MCP_BRIDGE_HOME="+env.WorkDir, "GORACE=atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				status := 0
+				err := ts.Exec(binary, args[1:]...)
+				if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+					status, err = exit.ExitCode(), nil
+				}
+				ts.Check(err)
+				if strconv.Itoa(status) != args[0] {
+					ts.Fatalf("exit status %d, want %s", status, args[0])
+				}
+			},
+		},
+	})
+}

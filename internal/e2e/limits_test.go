@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"mcp-bridge/testdata/kit"
+)
+
+func TestSilentCallTimesOut(t *testing.T) {
+	t.Parallel()
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s.With("--timeout", "3s"))
+		c := b.Client()
+		b.Watch(c, "test://a")
+		busy := c.Start("tools/call", `{"name":"progress","arguments":{"count":20,"every":200,"text":"done"},"_meta":{"progressToken":1}}`)
+		kit.Failed(t, c.Tool("hang", "{}"), "--timeout")
+		b.Journal.Await(1, "cancelled", `"hang"`)
+		kit.Equal(t, "a longer call with progress", busy.Wait().Text(), "done")
+		c.Tool("announce", `{"uri":"test://a"}`)
+		c.Await(1, kit.Updated)
+	})
+}
+
+func TestToolTimeoutIsAHardLimit(t *testing.T) {
+	t.Parallel()
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s.With("--tool-timeout", "other=1h", "--tool-timeout", "prog*=1s"))
+		c := b.Client()
+		c.Works()
+		unlimited := c.StartTool("say", `{"ms":1500,"text":"done"}`)
+		kit.Failed(t, c.Call("tools/call", `{"name":"progress","arguments":{"count":9999,"every":50},"_meta":{"progressToken":1}}`), "--tool-timeout")
+		b.Journal.Await(1, "cancelled", `"progress"`)
+		kit.Equal(t, "another tool", unlimited.Wait().Text(), "done")
+	})
+}
+
+// requestOfSize returns a valid call of exactly size bytes.
+func requestOfSize(c *kit.Client, size int) string {
+	request := c.Request("7", "tools/call", kit.ToolParams("say", `{"text":"ok","pad":"$"}`))
+	return strings.Replace(request, "$", strings.Repeat("y", size-len(request)+1), 1)
+}
+
+func TestOversizedRequestIs413(t *testing.T) {
+	t.Parallel()
+	kit.SameEra(t, "serve", func(t *testing.T, s kit.Setup) {
+		for _, flag := range []string{"--max-request", "--max-message"} {
+			b := kit.Start(t, s.With(flag, "200000"))
+			c := b.Client()
+			pid := c.ServerPID()
+			for _, chunked := range []bool{false, true} {
+				req := b.HTTP.NewRequest(c, http.MethodPost, requestOfSize(c, 200_001))
+				if chunked {
+					req.ContentLength = -1
+				}
+				reply := b.HTTP.Do(req)
+				kit.Equal(t, "status", reply.Status, 413)
+				kit.Failed(t, reply.Last, flag)
+			}
+			kit.Equal(t, "a request at the limit", b.HTTP.Post(c, requestOfSize(c, 200_000)).Last.Text(), "ok")
+			kit.Equal(t, "child", c.ServerPID(), pid)
+		}
+	})
+}
+
+func TestDefaultSizeLimits(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, modernServe)
+	c := b.Client()
+	c.Forget = true
+	kit.Equal(t, "a 9.9 MB request", b.HTTP.Post(c, requestOfSize(c, 9_900_000)).Last.Text(), "ok")
+	kit.Equal(t, "a 10 MiB request", b.HTTP.Post(c, requestOfSize(c, 10<<20)).Status, 413)
+	kit.Equal(t, "a 20 MB result", len(c.Tool("big", `{"bytes":20000000}`)) > 20e6, true)
+	kit.Failed(t, c.Tool("write", fmt.Sprintf(`{"bytes":%d,"text":%s}`, 64<<20, kit.Quote(`{"jsonrpc":"2.0","id":$ID,"result":{"x":"$PAD"}}`+"\n"))), "--max-message")
+}
+
+func TestOversizedAnswerFailsOnlyItsCall(t *testing.T) {
+	t.Parallel()
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s.With("--max-message", "200000"))
+		c := b.Client()
+		pid := c.ServerPID()
+		kit.Failed(t, c.Tool("big", `{"bytes":200000}`), "--max-message")
+		if s.Command == "serve" {
+			idLast := kit.Quote(`{"jsonrpc":"2.0","result":{"id":0,"x":"$PAD"},"id":$ID}` + "\n")
+			kit.Failed(t, c.Tool("write", `{"bytes":100000000,"text":`+idLast+`}`), "--max-message")
+		}
+		kit.Equal(t, "an answer under the limit", len(c.Tool("big", `{"bytes":199000}`).Text()), 199_000)
+		kit.Equal(t, "server", c.ServerPID(), pid)
+		kit.Lacks(t, b.Stderr(), "xxxxxxxx")
+		b.StayedUnder(60)
+	})
+}
+
+func TestConnectBoundsWhatItReads(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, modernConnect.With("--max-message", "200000"))
+	b.Intercept(func(w http.ResponseWriter, r *http.Request, m kit.JSON) bool {
+		if m.Method() != "vendor/endless" {
+			return false
+		}
+		kind := m.Get("params", "type").Str()
+		kit.Respond(w, 200, kind, map[string]string{typeEvents: "data: "}[kind]+`{"jsonrpc":"2.0","id":`+string(m.Get("id"))+`,"result":"`)
+		for chunk := strings.Repeat("x", 1<<16); r.Context().Err() == nil; {
+			fmt.Fprint(w, chunk)
+		}
+		return true
+	})
+	c := b.Client()
+	for _, kind := range []string{typeJSON, typeEvents} {
+		kit.Failed(t, c.Call("vendor/endless", `{"type":"`+kind+`"}`), "--max-message")
+	}
+	kit.Failed(t, c.Tool("say", `{"text":"`+strings.Repeat("y", 80_000_000)+`"}`), "--max-message")
+	c.Works()
+	b.StayedUnder(60)
+}
+
+func TestChildCapEndsTheLongestIdleSession(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyServe.With("--max-children", "3"))
+	recent, idlest, streaming := b.Client(), b.Client(), b.Client()
+	b.HTTP.Stream(streaming)
+	pid := idlest.ServerPID()
+	recent.Works()
+	newcomer := b.Client()
+	kit.AwaitEnd(t, pid)
+	wantSessionGone(t, b, idlest)
+
+	recent.StartTool("hang", "{}")
+	newcomer.StartTool("hang", "{}")
+	b.Journal.Await(2, "receive", `"hang"`)
+	late := b.Dial(kit.Legacy)
+	reply := b.HTTP.Post(late, late.Request("1", "initialize", late.InitializeParams()))
+	kit.Equal(t, "status", reply.Status, 200)
+	kit.Failed(t, reply.Last, "--max-children")
+	kit.Equal(t, "session id", reply.Header.Get("Mcp-Session-Id"), "")
+	kit.Failed(t, b.Dial(kit.Modern).Call("tools/list", "{}"), "--max-children")
+	for _, c := range []*kit.Client{recent, streaming, newcomer} {
+		c.Works()
+	}
+}
+
+func TestChildCapEndsASharedChildOnlyWhenLongIdle(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, translatingServe.With("--max-children", "1", "--session-idle", "3s"))
+	first, second := b.Client(), b.Client()
+	second.Name = "another application"
+	pid := first.ServerPID()
+	kit.Failed(t, second.Call("tools/list", "{}"), "--max-children")
+	kit.Eventually(t, "room for the second client", func() bool { return second.Call("tools/list", "{}").Code() == 0 })
+	kit.AwaitEnd(t, pid)
+}
+
+func TestIdleSessionEnds(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyServe.With("--session-idle", "2s"))
+	streaming := b.Client()
+	b.HTTP.Stream(streaming)
+	calling := b.Client()
+	calling.StartTool("hang", "{}")
+	tasked := b.Client()
+	kit.Succeeded(t, tasked.Call("tools/call", `{"name":"result","task":{"ttl":60000},"arguments":{"result":{"task":`+
+		`{"taskId":"t1","status":"working","createdAt":"2026-01-01T00:00:00Z","lastUpdatedAt":"2026-01-01T00:00:00Z","ttl":60000}}}}`))
+	idle := b.Client()
+	pid := idle.ServerPID()
+	kit.Eventually(t, "the idle child's stop", func() bool {
+		return slices.ContainsFunc(b.Journal.Events("eof"), func(e kit.Event) bool { return e.PID == pid })
+	})
+	wantSessionGone(t, b, idle)
+	for _, c := range []*kit.Client{streaming, calling, tasked} {
+		c.Works()
+	}
+}
+
+func TestRequestsInFlightAreCapped(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t) // Other systems may allow fewer sockets.
+	kit.Pair(t, kit.Modern, kit.Modern, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		c.Listen(`{"toolsListChanged":true}`)
+		var calls []*kit.Call
+		for range 1024 {
+			calls = append(calls, c.StartTool("hang", "{}"))
+		}
+		b.Journal.Await(len(calls), "receive", `"hang"`)
+		kit.Failed(t, c.Tool("say", "{}"))
+		c.Listen(`{"toolsListChanged":true}`)
+		for _, call := range calls {
+			call.Cancel()
+		}
+		b.Journal.Await(len(calls), "cancelled", `"hang"`)
+		kit.Eventually(t, "room for a call", func() bool { return c.Tool("say", "{}").Code() == 0 })
+	})
+}
+
+func TestClientThatStopsReadingSlowsNobody(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, modernServe)
+	c := b.Client()
+	flood := c.Request("1", "tools/call", `{"name":"progress","arguments":{"count":2000,"bytes":50000,"text":"end"},"_meta":{"progressToken":1}}`)
+	unread, err := b.HTTP.HTTP.Do(b.HTTP.NewRequest(c, http.MethodPost, flood))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unread.Body.Close()
+	for range 20 {
+		kit.Succeeded(t, c.Tool("say", `{"ms":50}`))
+	}
+	var last kit.JSON
+	kit.ReadMessages(unread, func(m kit.JSON) { last = m })
+	kit.Equal(t, "the result, which is never dropped", last.Text(), "end")
+	b.StayedUnder(100)
+}

@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"mcp-bridge/testdata/kit"
+)
+
+func TestRemoteRestartIsInvisible(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		b.Watch(c, "test://a")
+		if s.Client == kit.Legacy {
+			kit.Succeeded(t, c.Call("logging/setLevel", `{"level":"warning"}`))
+		}
+		open := c.StartTool("hang", "{}")
+		b.Journal.Await(1, "receive", `"hang"`)
+		b.Remote.Restart()
+		kit.Failed(t, open.Wait(), "may have run")
+		b.Journal.Await(2, "receive", "test://a") // It is restored with no call to prompt it.
+		c.AwaitUpdate("test://a")
+		if s.Client == kit.Legacy {
+			kit.Equal(t, "log level", c.Tool("info", "{}").Structured("level").Str(), "warning")
+		} else {
+			kit.Equal(t, "acknowledgements", len(c.Seen(kit.Acknowledged)), 1)
+		}
+		kit.Equal(t, "runs of the lost call", b.Journal.Count(`"hang"`), 1)
+	})
+}
+
+func TestForgottenSessionGetsOneNewHandshake(t *testing.T) {
+	t.Parallel()
+	for name, forgotten := range map[string]struct {
+		status int
+		body   string
+	}{
+		"404": {404, `{"jsonrpc":"2.0","id":null,"error":{"code":-32001,"message":"Session not found"}}`},
+		"400": {400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			kit.Where(t, func(s kit.Setup) bool { return s.Command == "connect" && s.Server == kit.Legacy }, func(t *testing.T, s kit.Setup) {
+				var old atomic.Value
+				b := kit.Start(t, s)
+				b.Intercept(func(w http.ResponseWriter, r *http.Request, _ kit.JSON) bool {
+					return r.Header.Get("Mcp-Session-Id") == old.Load() && kit.Respond(w, forgotten.status, typeJSON, forgotten.body)
+				})
+				c := b.Client()
+				c.Works()
+				handshakes, answers := len(b.Journal.Received("initialize")), len(c.Received())
+				old.Store(b.Journal.Received("tools/call")[0].Header.Get("Mcp-Session-Id"))
+				var calls sync.WaitGroup
+				for range 10 {
+					calls.Go(c.Works)
+				}
+				calls.Wait()
+				hellos := b.Journal.Received("initialize")
+				kit.Equal(t, "new handshakes", len(hellos)-handshakes, 1)
+				kit.Equal(t, "session id in the handshake", hellos[len(hellos)-1].Header.Get("Mcp-Session-Id"), "")
+				kit.Equal(t, "its params", hellos[len(hellos)-1].Message.Get("params"), hellos[handshakes-1].Message.Get("params"))
+				kit.Equal(t, "calls", len(b.Journal.Received("tools/call")), 11)
+				kit.Equal(t, "answers", len(c.Seen(""))-answers, 10)
+			})
+		})
+	}
+}
+
+func TestSessionThatIsAlwaysLostEndsInAnError(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyConnect)
+	b.Intercept(onTool("lost", new(atomic.Int32), func(w http.ResponseWriter, _ string) { kit.Respond(w, 404, "text/plain", "") }))
+	c := b.Client()
+	kit.Failed(t, c.Tool("lost", "{}"))
+	if n := len(b.Journal.Received("initialize")); n > 15 {
+		t.Errorf("%d handshakes for one call", n)
+	}
+}
+
+func TestCutConnectionsRecover(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		relay := kit.StartRelay(t, b.Remote.URL)
+		c := kit.Connect(t, s.Client, relay.URL).Open()
+		b.Watch(c, "test://a")
+		c.Tool("remember", `{"text":"before the nap"}`)
+		open := c.StartTool("hang", "{}")
+		b.Journal.Await(1, "receive", `"hang"`)
+		relay.Cut()
+		kit.Failed(t, open.Wait(), "may have run")
+		c.AwaitUpdate("test://a")
+		kit.Equal(t, "the session's state", c.Tool("remember", "{}").Text(), "before the nap")
+		kit.Equal(t, "runs of the cut call", b.Journal.Count(`"hang"`), 1)
+	})
+}
+
+func TestRemoteThatIsNotUpYet(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		b.Remote.Kill()
+		c := b.Dial(s.Client)
+		method, params := "tools/list", "{}"
+		if s.Client == kit.Legacy {
+			method, params = "initialize", c.InitializeParams()
+		}
+		early := c.Start(method, params)
+		kit.Equal(t, "answer while the server is down", early.Within(500*time.Millisecond), "")
+		b.Remote.Restart()
+		kit.Succeeded(t, early.Wait())
+	})
+}
+
+func TestRetryAfterIsObeyed(t *testing.T) {
+	t.Parallel()
+	kit.SameEra(t, "connect", func(t *testing.T, s kit.Setup) {
+		var refusals, hopeless atomic.Int32
+		b := kit.Start(t, s)
+		b.Intercept(func(w http.ResponseWriter, _ *http.Request, m kit.JSON) bool {
+			switch name := m.Get("params", "name").Str(); {
+			case name == "say" && refusals.Add(1) == 1:
+				w.Header().Set("Retry-After", "2")
+			case name == "echo" && hopeless.Add(1) > 0:
+				w.Header().Set("Retry-After", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
+			default:
+				return false
+			}
+			return kit.Respond(w, 429, "text/plain", "slow down")
+		})
+		c := b.Client()
+		start := time.Now()
+		c.Works()
+		if waited := time.Since(start); waited < 2*time.Second {
+			t.Errorf("the retry came after %v", waited)
+		}
+		kit.Failed(t, c.Tool("echo", "{}"), "429")
+		kit.Equal(t, "tries when told to wait an hour", hopeless.Load(), 1)
+	})
+}
+
+// net/http sends a POST again by itself when a reused connection fails and it has an Idempotency-Key.
+func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		var sent atomic.Int32
+		b := kit.Start(t, s.With("--header", "Idempotency-Key: k", "--header", "X-Idempotency-Key: k"))
+		b.Intercept(onTool("pay", &sent, dropConnection))
+		c := b.Client()
+		c.Works()
+		kit.Failed(t, c.Tool("pay", "{}"), "may have run")
+		c.Works()
+		kit.Equal(t, "times sent", sent.Load(), 1)
+	})
+}
+
+func TestBreakerOpensAndCloses(t *testing.T) {
+	t.Parallel()
+	kit.SameEra(t, "connect", func(t *testing.T, s kit.Setup) {
+		var sent atomic.Int32
+		b := kit.Start(t, s)
+		b.Intercept(onTool("drop", &sent, dropConnection))
+		c := b.Client()
+		var last kit.JSON
+		for range 20 {
+			last = c.Tool("drop", "{}")
+		}
+		kit.Failed(t, last, "again")
+		if n := sent.Load(); n < 6 || n > 12 {
+			t.Errorf("%d of 20 failing calls were sent, want about 10", n)
+		}
+		kit.Failed(t, c.Tool("say", "{}"), "again")
+		kit.Eventually(t, "the trial call", func() bool { return c.Tool("say", "{}").Code() == 0 })
+		for range 5 {
+			c.Works()
+		}
+	})
+}
+
+func TestToolErrorsLeaveTheBreakerClosed(t *testing.T) {
+	t.Parallel()
+	kit.SameEra(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		for n := range 15 {
+			kit.Equal(t, "code", c.Tool("error", `{"error":{"code":-32603,"message":"the tool failed"}}`).Code(), -32603)
+			kit.Equal(t, "code", c.Call("no/such", "{}").Code(), -32601)
+			call := c.StartTool("hang", "{}")
+			b.Journal.Await(n+1, "receive", `"hang"`)
+			call.Cancel()
+		}
+		c.Works()
+	})
+}

@@ -1,0 +1,247 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"mcp-bridge/testdata/kit"
+)
+
+// A soak is serve with a connect of each era in front. It keeps no journal, which would outgrow the test.
+type soak struct {
+	t       *testing.T
+	server  *kit.Server
+	clients []*kit.Client
+}
+
+func startSoak(t *testing.T, era kit.Era) *soak {
+	s := &soak{t: t, server: kit.Serve(t, "--session-idle", "2s", "--", kit.Fixture(t), "-era", string(era))}
+	for _, era := range kit.Eras {
+		c := kit.Connect(t, era, s.server.URL, "--header", "X-API-Key: "+kit.Token)
+		c.Forget = true
+		s.clients = append(s.clients, c.Open())
+	}
+	return s
+}
+
+// load makes calls, some with progress, a question or a cancellation, and abandons legacy sessions.
+func (s *soak) load(calls, sessions int) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for worker := range 16 {
+		c := s.clients[worker%len(s.clients)]
+		workers.Go(func() {
+			for n := next.Add(1); n <= int64(calls) && !s.t.Failed(); n = next.Add(1) {
+				switch {
+				case n%100 == 0:
+					call := c.StartTool("hang", "{}")
+					call.Within(5 * time.Millisecond)
+					call.Cancel()
+				case n%100 == 1 && c.Era == kit.Legacy:
+					kit.Holds(s.t, c.Tool("ask", `{"text":"hi"}`), "accept")
+				case n%10 == 2:
+					kit.Holds(s.t, c.Call("tools/call", fmt.Sprintf(`{"name":"progress","arguments":{"count":1},"_meta":{"progressToken":%d}}`, n)), `"result"`)
+				default:
+					kit.Holds(s.t, c.Tool("say", `{"text":"soaked"}`), "soaked")
+				}
+			}
+		})
+	}
+	defer workers.Wait()
+	for range sessions {
+		s.server.Dial(kit.Legacy).Open().Works()
+	}
+}
+
+func (s *soak) processes() map[string]*kit.Process {
+	return map[string]*kit.Process{"serve": s.server.Process, "legacy connect": s.clients[0].Process, "modern connect": s.clients[1].Process}
+}
+
+type footprint struct{ files, threads, memory int }
+
+// settle waits for the abandoned sessions to end, and then measures.
+func (s *soak) settle(children int) map[string]footprint {
+	s.server.HTTP.CloseIdleConnections()
+	kit.Eventually(s.t, "abandoned children to end", func() bool { return len(s.server.Children()) <= children })
+	measured := map[string]footprint{}
+	for name, p := range s.processes() {
+		measured[name] = footprint{p.Files(), p.Threads(), p.Memory()}
+	}
+	return measured
+}
+
+// TestSoak compares each process after a long run with itself after a warm-up. A goroutine dump ends
+// the process, so for goroutines the baseline is a twin that had only the warm-up.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	for _, era := range kit.Eras {
+		t.Run(string(era)+" server", func(t *testing.T) {
+			t.Parallel()
+			const pooled = 16 // Idle connections are kept, up to one for each worker.
+			warmUp, calls, sessions := kit.Size(500, 20_000), kit.Size(3000, 500_000), kit.Size(50, 1000)
+			long, twin := startSoak(t, era), startSoak(t, era)
+			long.load(1, 0)
+			for _, c := range long.clients {
+				c.Works()
+			}
+			children := len(long.server.Children())
+			long.load(warmUp, sessions/10)
+			twin.load(warmUp, sessions/10)
+			before := long.settle(children)
+			long.load(calls, sessions)
+			after := long.settle(children)
+			twin.settle(children)
+			for _, name := range []string{"serve", "legacy connect", "modern connect"} {
+				was, is := before[name], after[name]
+				t.Logf("%s after %d calls and %d sessions: files %d to %d, threads %d to %d, memory %.1f to %.1f MB",
+					name, calls, sessions, was.files, is.files, was.threads, is.threads, float64(was.memory)/1e6, float64(is.memory)/1e6)
+				if is.files > was.files+pooled || is.threads > was.threads+40 || !kit.Race() && is.memory > was.memory+12e6 {
+					t.Errorf("%s grew from %+v to %+v", name, was, is)
+				}
+				wantNoNewGoroutines(t, name, twin.processes()[name].Goroutines(), long.processes()[name].Goroutines())
+			}
+		})
+	}
+}
+
+func wantNoNewGoroutines(t *testing.T, name string, baseline, got map[string]int) {
+	// net/http has goroutines for each pooled connection; the count of files covers those.
+	maps.DeleteFunc(got, func(creator string, _ int) bool { return strings.HasPrefix(creator, "net/http.") })
+	total := 0
+	for creator, n := range got {
+		if total += n; n > baseline[creator] {
+			t.Errorf("%s has %d goroutines from %s, against %d", name, n, creator, baseline[creator])
+		}
+	}
+	t.Logf("%s: %d goroutines besides those of net/http", name, total)
+}
+
+func TestThousandListens(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	kit.Where(t, func(s kit.Setup) bool { return s.Command == "serve" && s.Client == kit.Modern }, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		c.Works()
+		files := b.Files()
+		var listens []*kit.Call
+		for range 1000 {
+			listens = append(listens, c.Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`))
+		}
+		c.Await(len(listens), kit.Acknowledged)
+		c.Tool("announce", "{}")
+		c.Await(len(listens), kit.ToolsChanged)
+		t.Logf("%.1f MB", float64(b.PeakMemory())/1e6)
+		b.StayedUnder(100)
+		for _, listen := range listens {
+			listen.Cancel()
+		}
+		b.HTTP.HTTP.CloseIdleConnections()
+		kit.Eventually(t, "the sockets to close", func() bool { return b.Files() <= files })
+	})
+}
+
+// measures skips a test that needs the machine to itself, unless the full run was asked for.
+func measures(t *testing.T) {
+	kit.NeedLinux(t)
+	if kit.Size(true, false) || kit.Race() {
+		t.Skip("runs with MCP_BRIDGE_TEST_FULL=1, without -race")
+	}
+}
+
+func TestCostGrowsInStepWithSize(t *testing.T) {
+	measures(t)
+	for name, unit := range map[string]string{"text": `"` + strings.Repeat("y", 997) + `",`, "small values": `{"a":[1,"\n"]},`} {
+		t.Run(name, func(t *testing.T) {
+			kit.Each(t, func(t *testing.T, s kit.Setup) {
+				cost := func(size, calls int) (cpu time.Duration, memory int) {
+					b := kit.Start(t, s)
+					c := b.Client()
+					c.Forget = true
+					c.Works()
+					arguments := `{"v":[` + strings.Repeat(unit, size/len(unit)) + `0]}`
+					cpu, memory = b.CPU(), b.PeakMemory()
+					for range calls {
+						kit.Equal(t, "echoed", len(c.Tool("echo", arguments)) > size, true)
+					}
+					return (b.CPU() - cpu) / time.Duration(calls), b.PeakMemory() - memory
+				}
+				smallCPU, smallMemory := cost(900_000, 30)
+				largeCPU, largeMemory := cost(9_000_000, 3)
+				t.Logf("0.9 MB: %v, %d MB; 9 MB: %v, %d MB", smallCPU, smallMemory/1e6, largeCPU, largeMemory/1e6)
+				if largeCPU > 20*smallCPU || largeMemory > 15*smallMemory {
+					t.Error("ten times the size costs far more than ten times as much")
+				}
+			})
+		})
+	}
+}
+
+func TestRefusalsAreQuick(t *testing.T) {
+	measures(t)
+	b := kit.Start(t, modernServe)
+	c := b.Client()
+	c.Works()
+	post := func(body string) func() kit.JSON {
+		req := b.HTTP.NewRequest(c, http.MethodPost, body)
+		return func() kit.JSON { return b.HTTP.Do(req).Last }
+	}
+	for name, send := range map[string]func() kit.JSON{
+		"a 100 MB request":   post(requestOfSize(c, 100e6)),
+		"9 MB of open depth": post(`{"jsonrpc":"2.0","id":1,"method":"x","params":` + strings.Repeat("[", 9e6)),
+		"a 100 MB answer": func() kit.JSON {
+			return c.Tool("write", `{"bytes":100000000,"text":`+kit.Quote(`{"jsonrpc":"2.0","result":{"x":"$PAD"},"id":$ID}`+"\n")+`}`)
+		},
+	} {
+		start := time.Now()
+		kit.Failed(t, send())
+		took := time.Since(start)
+		if t.Logf("%s: refused in %v, peak %d MB", name, took, b.PeakMemory()/1e6); took > time.Second {
+			t.Errorf("%s took over a second", name)
+		}
+	}
+	b.StayedUnder(250)
+}
+
+func TestBodiesInFlightAreCapped(t *testing.T) {
+	measures(t)
+	b := kit.Start(t, modernServe)
+	c := b.Client()
+	arguments := `{"pad":"` + strings.Repeat("y", 9<<20) + `"}`
+	const fitting = 256 / 9
+	var calls []*kit.Call
+	for n := range fitting {
+		calls = append(calls, c.StartTool("hang", arguments))
+		b.Journal.Await(n+1, "receive", `"hang"`)
+	}
+	reply := b.HTTP.Post(c, c.Request("0", "tools/call", kit.ToolParams("say", arguments)))
+	if reply.Status != 503 || reply.Header.Get("Retry-After") == "" {
+		kit.Equal(t, "status", reply.Status, 200)
+		kit.Failed(t, reply.Last)
+	}
+	c.Works()
+	t.Logf("peak %d MB", b.PeakMemory()/1e6)
+	b.StayedUnder(1000)
+	calls[0].Cancel()
+	b.Journal.Await(1, "cancelled", `"hang"`)
+	kit.Succeeded(t, c.Tool("say", arguments))
+}
+
+func TestListensAreCapped(t *testing.T) {
+	measures(t)
+	c := kit.Start(t, modernServe).Client()
+	const listen = `{"notifications":{"toolsListChanged":true}}`
+	for range 4096 {
+		c.Start("subscriptions/listen", listen)
+	}
+	c.Await(4096, kit.Acknowledged)
+	kit.Failed(t, c.Call("subscriptions/listen", listen))
+	c.Works()
+}
