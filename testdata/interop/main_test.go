@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	"mcp-bridge/testdata/interop/npm"
+	"mcp-bridge/testdata/kit"
 )
 
 func TestMain(m *testing.M) {
@@ -18,7 +22,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	kit.Main(m)
 }
 
 // node returns a command that runs Node in this folder, and is killed when the test ends.
@@ -29,9 +33,27 @@ func node(t *testing.T, args ...string) *exec.Cmd {
 // npmBin returns the full path of an installed package's program, such as "mcp-server-memory".
 func npmBin(t *testing.T, name string) string {
 	t.Helper()
-	path, err := filepath.Abs(filepath.Join("node_modules", ".bin", name))
+	program, err := filepath.Abs(filepath.Join("node_modules", ".bin", name))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return program
+}
+
+var goInstalls sync.Map // package to func() ([]byte, error)
+
+// goProgram builds a Go package, which may end in @version, and returns the program's full path.
+func goProgram(t *testing.T, pkg string) string {
+	t.Helper()
+	name, version, _ := strings.Cut(path.Base(pkg), "@")
+	dir := npmBin(t, "go-"+version)
+	install, _ := goInstalls.LoadOrStore(pkg, sync.OnceValues(func() ([]byte, error) {
+		cmd := exec.Command("go", "install", pkg)
+		cmd.Env = append(os.Environ(), "GOBIN="+dir)
+		return cmd.CombinedOutput()
+	}))
+	if out, err := install.(func() ([]byte, error))(); err != nil {
+		t.Fatalf("go install %s: %v\n%s", pkg, err, out)
+	}
+	return filepath.Join(dir, name)
 }
