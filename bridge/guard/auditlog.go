@@ -1,0 +1,196 @@
+package guard
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"mcp-bridge/framing"
+)
+
+// A record is one line: recordStart, its members, hashStart, the hash in hex, and `"}`.
+const (
+	auditMagic   = `{"mcpBridgeAudit":`
+	auditVersion = "1"
+	recordStart  = auditMagic + auditVersion + ","
+	hashStart    = `,"hash":"`
+)
+
+// An auditLog is a file of records, each of whose hashes covers the one before. Several
+// processes may append to it.
+type auditLog struct {
+	path string
+
+	mu     sync.Mutex   // held across the write, since the chain needs an order
+	lock   *flock.Flock // beside the log: on Windows, a lock on it would stop its readers
+	file   *os.File
+	opened fs.FileInfo
+	size   int64  // of the file when we last saw it
+	head   string // the hash of its last record
+	torn   bool   // its last line has no end
+}
+
+func openAudit(path string) (*auditLog, error) {
+	a := &auditLog{path: path, lock: flock.New(path + ".lock")}
+	if err := a.locked(a.catchUp); err != nil {
+		a.close()
+		return nil, fmt.Errorf("open the audit log: %w\nhint: give --audit a new file, or an earlier audit log, in a folder that you can write to", err)
+	}
+	return a, nil
+}
+
+func (a *auditLog) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.file.Close()
+	a.file = nil
+}
+
+func (a *auditLog) locked(work func() error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(work(), a.lock.Unlock())
+}
+
+// append writes a record with these keys and values, in one write.
+func (a *auditLog) append(pairs []framing.JSON) error {
+	members := string(framing.Object(pairs...))
+	body := recordStart + showHidden(members[1:len(members)-1])
+	return a.locked(func() error {
+		if err := a.catchUp(); err != nil {
+			return err
+		}
+		hash := digest(a.head + body)
+		line := body + hashStart + hash + "\"}\n"
+		if a.torn {
+			line = "\n" + line
+		}
+		if _, err := a.file.WriteString(line); err != nil {
+			return err
+		}
+		a.size, a.head, a.torn = a.size+int64(len(line)), hash, false
+		return nil
+	})
+}
+
+// catchUp learns what others did to the file: they may have appended, died, or rotated it.
+func (a *auditLog) catchUp() (err error) {
+	now, err := os.Stat(a.path)
+	if err != nil || a.file == nil || !os.SameFile(now, a.opened) {
+		a.file.Close()
+		if a.file, err = os.OpenFile(a.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+			return err
+		}
+		if now, err = a.file.Stat(); err != nil {
+			return err
+		}
+		a.opened, a.size = now, -1
+	}
+	if now.Size() == a.size {
+		return nil
+	}
+	if !now.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", a.path)
+	}
+	if err := a.findHead(now.Size()); err != nil {
+		return err
+	}
+	a.size = now.Size()
+	return nil
+}
+
+// findHead reads backwards to the last whole record.
+func (a *auditLog) findHead(size int64) error {
+	for window := min(size, 8192); ; window = min(size, window*8) {
+		tail := make([]byte, window)
+		if _, err := a.file.ReadAt(tail, size-window); err != nil {
+			return err
+		}
+		lines := strings.Split(string(tail), "\n")
+		a.head, a.torn = "", lines[len(lines)-1] != ""
+		if window < size {
+			lines = lines[1:] // its start is cut off
+		}
+		for _, line := range slices.Backward(lines) {
+			if isTorn(line) {
+				continue
+			}
+			if _, a.head = splitRecord(line); a.head == "" {
+				return fmt.Errorf("%s ends in something other than an audit record of version %s", a.path, auditVersion)
+			}
+			return nil
+		}
+		if window == size {
+			return nil
+		}
+	}
+}
+
+// isTorn reports whether line is the beginning of a record, as a killed writer leaves it.
+func isTorn(line string) bool {
+	return strings.HasPrefix(recordStart, line) || strings.HasPrefix(line, recordStart) && !json.Valid([]byte(line))
+}
+
+// splitRecord returns the part of line that its hash covers, and the hash; or "" twice.
+func splitRecord(line string) (body, hash string) {
+	at := strings.LastIndex(line, hashStart)
+	if !strings.HasPrefix(line, recordStart) || at < 0 {
+		return "", ""
+	}
+	return line[:at], strings.TrimSuffix(line[at+len(hashStart):], `"}`)
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+// IsAuditLog reports whether a file that begins with start is an audit log, of any version.
+// It needs no more than the first 64 bytes.
+func IsAuditLog(start []byte) bool { return strings.HasPrefix(string(start), auditMagic) }
+
+// An AuditSummary describes the part of an audit log whose chain holds.
+type AuditSummary struct {
+	Records int
+	Head    string // the last hash: only a copy kept elsewhere shows a cut-off end or a rewrite
+	Torn    []int  // lines that a killed writer left unfinished; the chain goes round them
+}
+
+// VerifyAudit follows the chain of an audit log. Its error names the first line that breaks it.
+func VerifyAudit(log io.Reader) (summary AuditSummary, err error) {
+	lines := bufio.NewReader(log)
+	for number := 1; ; number++ {
+		line, err := lines.ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return summary, err
+		}
+		if line == "" {
+			return summary, nil
+		}
+		line = strings.TrimRight(line, "\r\n")
+		switch body, hash := splitRecord(line); {
+		case hash == digest(summary.Head+body):
+			summary.Records, summary.Head = summary.Records+1, hash
+		case isTorn(line):
+			summary.Torn = append(summary.Torn, number)
+		case hash == "":
+			return summary, fmt.Errorf("line %d is not an audit record of version %s", number, auditVersion)
+		default:
+			return summary, fmt.Errorf("line %d breaks the hash chain: it was edited, or lines before it were removed or moved", number)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package guard
+
+import (
+	"slices"
+
+	"mcp-bridge/bridge"
+)
+
+// Globs name a group of tools.
+type Globs []bridge.Glob
+
+// match is for rules that allow, and matchAnyCase for rules that restrict: both err on
+// the safe side.
+func (g Globs) match(name string) bool {
+	return slices.ContainsFunc(g, func(glob bridge.Glob) bool { return glob.Match(name) })
+}
+
+func (g Globs) matchAnyCase(name string) bool {
+	return g.match(name) || slices.ContainsFunc(g, func(glob bridge.Glob) bool {
+		return bridge.Glob(fold(string(glob))).Match(fold(name))
+	})
+}
+
+// filter is --allow-tool, --deny-tool and --read-only.
+func (c Config) filter(next bridge.Peer) bridge.Peer {
+	return restrict(next, func(t *tool) error {
+		switch {
+		case c.Deny.matchAnyCase(t.name):
+			return refusal("the tool %.200q is blocked by --deny-tool", t.name)
+		case len(c.Allow) > 0 && !c.Allow.match(t.name):
+			return refusal("the tool %.200q is blocked: no --allow-tool names it", t.name)
+		case c.ReadOnly && t.definition.Get("annotations", "readOnlyHint") != "true":
+			return refusal("the tool %.200q is blocked by --read-only: it does not declare readOnlyHint", t.name)
+		}
+		return nil
+	})
+}

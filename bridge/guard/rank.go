@@ -1,0 +1,85 @@
+package guard
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"mcp-bridge/framing"
+)
+
+// BM25's usual constants.
+const (
+	saturation   = 1.2
+	lengthWeight = 0.75
+)
+
+const fewestFound, mostFound = 3, 5
+
+// A document is the weighted words of one tool.
+type document struct {
+	tool   framing.JSON
+	counts map[string]float64
+	length float64
+	score  float64
+}
+
+func newDocument(tool framing.JSON) *document {
+	d := &document{tool: tool, counts: map[string]float64{}}
+	add := func(text string, weight float64) {
+		for _, term := range terms(text) {
+			d.counts[term] += weight
+			d.length += weight
+		}
+	}
+	add(tool.Get("name").Text(), 3)
+	add(tool.Get("title").Or(tool.Get("annotations", "title")).Text(), 1)
+	add(tool.Get("description").Text(), 1)
+	for name, property := range tool.Get("inputSchema", "properties").Members() {
+		add(name+" "+property.Get("description").Text(), 0.5)
+	}
+	return d
+}
+
+// bestTools ranks tools by BM25. It returns the best three, and up to two more that come
+// close, but none that shares no word with the query.
+func bestTools(tools []framing.JSON, query string) (best []framing.JSON) {
+	var documents []*document
+	var meanLength float64
+	for _, tool := range tools {
+		d := newDocument(tool)
+		documents, meanLength = append(documents, d), meanLength+d.length/float64(len(tools))
+	}
+	for _, term := range slices.Compact(slices.Sorted(slices.Values(terms(query)))) {
+		holders := slices.DeleteFunc(slices.Clone(documents), func(d *document) bool { return d.counts[term] == 0 })
+		rarity := math.Log(1 + (float64(len(documents)-len(holders))+0.5)/(float64(len(holders))+0.5))
+		for _, d := range holders {
+			count := d.counts[term]
+			d.score += rarity * count * (saturation + 1) / (count + saturation*(1-lengthWeight+lengthWeight*d.length/meanLength))
+		}
+	}
+	slices.SortStableFunc(documents, func(a, b *document) int { return cmp.Compare(b.score, a.score) })
+	for i, d := range documents {
+		if d.score == 0 || i == mostFound || i >= fewestFound && d.score < documents[0].score/3 {
+			break
+		}
+		best = append(best, d.tool)
+	}
+	return best
+}
+
+// terms cuts text into words, also inside snake_case and camelCase.
+func terms(text string) []string {
+	var spaced strings.Builder
+	var last rune
+	for _, r := range text {
+		if unicode.IsUpper(r) && unicode.IsLower(last) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(unicode.ToLower(r))
+		last = r
+	}
+	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
+}

@@ -1,0 +1,292 @@
+// Package schema checks JSON against a JSON Schema, draft 2020-12 or draft-07, that comes
+// from a server nobody vouches for. Start at [Compile].
+//
+// It is not a library's validator because a guard needs four things together: bounded
+// work, the path of the failing value, errors that never quote that value, and no cost
+// at start-up. It fetches nothing, and "format" is only an annotation.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dlclark/regexp2/v2"
+
+	"mcp-bridge/framing"
+)
+
+const (
+	maxSize    = 1 << 20
+	maxSchemas = 20_000
+	maxNesting = 64
+)
+
+// A Schema is ready to check values. It is safe for concurrent use.
+type Schema struct {
+	root     *node
+	draft7   bool
+	tracks   bool             // it has an "unevaluated" keyword
+	nodes    []*node          // in the order of compiling
+	located  map[string]*node // by "base#pointer" and "base#anchor"
+	patterns map[string]*regexp2.Regexp
+}
+
+// A node is one schema or subschema.
+type node struct {
+	text     framing.JSON
+	base     string
+	keywords []keyword
+}
+
+type keyword struct {
+	name  string
+	value framing.JSON
+	subs  []*node          // its schema or schemas, or a reference's target
+	named map[string]*node // its schemas, if it is an object of them
+}
+
+func (n *node) get(name string) keyword {
+	for _, k := range n.keywords {
+		if k.name == name {
+			return k
+		}
+	}
+	return keyword{}
+}
+
+// Compile reads a schema. Its error says what is wrong, and where.
+func Compile(text framing.JSON) (*Schema, error) {
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxSize)
+	}
+	s := &Schema{located: map[string]*node{}, patterns: map[string]*regexp2.Regexp{}}
+	dialect := text.Get("$schema").Text()
+	switch _, name, _ := strings.Cut(strings.TrimSuffix(dialect, "#"), "://"); {
+	case name == "json-schema.org/draft-07/schema":
+		s.draft7 = true
+	case name != "json-schema.org/draft/2020-12/schema" && dialect != "":
+		return nil, fmt.Errorf("its dialect %.100q is neither 2020-12 nor draft-07", dialect)
+	}
+	var err error
+	if s.root, err = s.compile(text, "tool:///", "", 0); err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(s.nodes) && err == nil; i++ { // linking may add nodes
+		err = s.link(s.nodes[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Schema) compile(text framing.JSON, base, pointer string, depth int) (*node, error) {
+	if depth > maxNesting || len(s.nodes) >= maxSchemas {
+		return nil, fmt.Errorf("it has more than %d subschemas or %d levels", maxSchemas, maxNesting)
+	}
+	if !text.IsObject() && text != "true" && text != "false" {
+		return nil, fmt.Errorf("%.200q must be a schema: an object or a boolean", "#"+pointer)
+	}
+	n := &node{text: text, base: base}
+	s.nodes, s.located[base+"#"+pointer] = append(s.nodes, n), n
+	onlyRef := s.draft7 && text.Get("$ref").IsString() // draft-07 ignores what stands beside it
+	if id := text.Get("$id").Text(); id != "" && !onlyRef {
+		resource, anchor, err := resolve(base, id)
+		if err != nil {
+			return nil, err
+		}
+		if s.located[resource+"#"+anchor] = n; resource != base {
+			n.base, pointer = resource, ""
+		}
+	}
+	for name, value := range text.Members() {
+		// Servers that are written in Go spell an empty list null.
+		if onlyRef && name != "$ref" && name != "definitions" || value == "null" && name != "const" {
+			continue
+		}
+		if err := s.addKeyword(n, keyword{name: name, value: value}, pointer+"/"+escape(name), depth); err != nil {
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+// addKeyword checks a keyword's form and compiles its schemas. It skips unknown keywords.
+func (s *Schema) addKeyword(n *node, k keyword, pointer string, depth int) (err error) {
+	sub := func(text framing.JSON, step string) (compiled *node) {
+		if err == nil {
+			compiled, err = s.compile(text, n.base, pointer+step, depth+1)
+		}
+		return compiled
+	}
+	valid := true
+	switch s.formOf(k) {
+	case "":
+		return nil
+	case "schema":
+		k.subs = []*node{sub(k.value, "")}
+		s.tracks = s.tracks || strings.HasPrefix(k.name, "unevaluated")
+	case "schemas":
+		valid = k.value.IsArray()
+		for item := range k.value.Items() {
+			k.subs = append(k.subs, sub(item, "/"+strconv.Itoa(len(k.subs))))
+		}
+	case "named schemas":
+		valid, k.named = k.value.IsObject(), map[string]*node{}
+		for name, item := range k.value.Members() {
+			if k.name != "dependencies" || !item.IsArray() {
+				k.named[name] = sub(item, "/"+escape(name))
+			}
+			if k.name == "patternProperties" && err == nil {
+				err = s.addPattern(name)
+			}
+		}
+	case "anchor":
+		s.located[n.base+"#"+k.value.Text()] = n
+	case "pattern":
+		valid, err = k.value.IsString(), s.addPattern(k.value.Text())
+	case "types":
+		valid = isType(k.value) || every(k.value, isType)
+	case "names":
+		valid = every(k.value, framing.JSON.IsString)
+	case "string":
+		valid = k.value.IsString()
+	case "array":
+		valid = k.value.IsArray()
+	case "number":
+		x, ok := exact(k.value)
+		valid = ok && (k.name != "multipleOf" || x.Sign() > 0)
+	}
+	if !valid {
+		return fmt.Errorf("%.200q has a value of the wrong form: %.60s", "#"+pointer, k.value)
+	}
+	n.keywords = append(n.keywords, k)
+	return err
+}
+
+func (s *Schema) formOf(k keyword) string {
+	switch k.name {
+	case "prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentSchemas", "dependentRequired",
+		"minContains", "maxContains", "$dynamicRef":
+		if s.draft7 {
+			return ""
+		}
+	case "additionalItems":
+		if !s.draft7 {
+			return ""
+		}
+	case "items":
+		if s.draft7 && k.value.IsArray() {
+			return "schemas"
+		}
+	}
+	switch k.name {
+	case "not", "if", "then", "else", "items", "additionalItems", "contains", "unevaluatedItems",
+		"additionalProperties", "propertyNames", "unevaluatedProperties":
+		return "schema"
+	case "allOf", "anyOf", "oneOf", "prefixItems":
+		return "schemas"
+	case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
+		return "named schemas"
+	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
+		return "number"
+	case "$anchor", "$dynamicAnchor":
+		return "anchor"
+	case "$ref", "$dynamicRef":
+		return "string"
+	case "pattern":
+		return "pattern"
+	case "type":
+		return "types"
+	case "required":
+		return "names"
+	case "enum":
+		return "array"
+	case "const", "uniqueItems", "dependentRequired":
+		return "any"
+	}
+	return ""
+}
+
+// addPattern needs more than package regexp: zod's pattern for an email address looks ahead.
+func (s *Schema) addPattern(pattern string) error {
+	re, err := regexp2.Compile(pattern, regexp2.RE2)
+	if err != nil {
+		return fmt.Errorf("the pattern %.100q is not a regular expression", pattern)
+	}
+	re.MatchTimeout, s.patterns[pattern] = maxTime, re
+	return nil
+}
+
+// link finds the targets of n's references.
+func (s *Schema) link(n *node) error {
+	for i, k := range n.keywords {
+		if k.name != "$ref" && k.name != "$dynamicRef" {
+			continue
+		}
+		target, err := s.find(n.base, k.value.Text())
+		if err != nil {
+			return fmt.Errorf("%s %.200q: %w", k.name, k.value.Text(), err)
+		}
+		n.keywords[i].subs = []*node{target}
+	}
+	return nil
+}
+
+func (s *Schema) find(base, reference string) (*node, error) {
+	resource, fragment, err := resolve(base, reference)
+	if target := s.located[resource+"#"+fragment]; err != nil || target != nil {
+		return target, err
+	}
+	root := s.located[resource+"#"]
+	if root == nil {
+		return nil, errors.New("it points outside the schema, and nothing is fetched")
+	}
+	// A pointer may lead into an unknown keyword, such as OpenAPI's "components".
+	text, steps := root.text, strings.Split(fragment, "/")
+	for _, step := range steps[1:] {
+		if i, err := strconv.Atoi(step); err == nil && text.IsArray() {
+			items := append(slices.Collect(text.Items()), "")
+			text = items[min(uint(i), uint(len(items)-1))]
+		} else {
+			text = text.Get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~"))
+		}
+	}
+	if steps[0] != "" || text == "" {
+		return nil, errors.New("it points at nothing")
+	}
+	return s.compile(text, resource, fragment, 0)
+}
+
+func resolve(base, reference string) (resource, fragment string, err error) {
+	from, _ := url.Parse(base) // an earlier result
+	to, err := from.Parse(reference)
+	if err != nil {
+		return "", "", fmt.Errorf("%.200q is not a URI", reference)
+	}
+	resource, _, _ = strings.Cut(to.String(), "#")
+	return resource, to.Fragment, nil
+}
+
+// escape spells a key as a step of a JSON Pointer.
+func escape(key string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(key, "~", "~0"), "/", "~1")
+}
+
+func isType(name framing.JSON) bool {
+	return slices.Contains([]string{"null", "boolean", "object", "array", "number", "integer", "string"}, name.Text())
+}
+
+func every(array framing.JSON, ok func(framing.JSON) bool) bool {
+	for item := range array.Items() {
+		if !ok(item) {
+			return false
+		}
+	}
+	return array.IsArray()
+}
