@@ -2,10 +2,9 @@ package guard
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
-	"strings"
-	"unicode"
 
 	"mcp-bridge/framing"
 )
@@ -38,7 +37,7 @@ func newDocument(tool framing.JSON) *document {
 	add(tool.Get("title").Or(tool.Get("annotations", "title")).Text(), 1)
 	add(tool.Get("description").Text(), 1)
 	for name, property := range tool.Get("inputSchema", "properties").Members() {
-		add(name+" "+property.Get("description").Text(), 0.5)
+		add(name+" "+property.Get("description").Text()+" "+string(property.Get("enum")), 0.5)
 	}
 	return d
 }
@@ -52,12 +51,13 @@ func bestTools(tools []framing.JSON, query string) (best []framing.JSON) {
 		d := newDocument(tool)
 		documents, meanLength = append(documents, d), meanLength+d.length/float64(len(tools))
 	}
-	for _, term := range slices.Compact(slices.Sorted(slices.Values(terms(query)))) {
+	weights := weigh(query)
+	for _, term := range slices.Sorted(maps.Keys(weights)) { // in order, so that rounding is the same each time
 		holders := slices.DeleteFunc(slices.Clone(documents), func(d *document) bool { return d.counts[term] == 0 })
 		rarity := math.Log(1 + (float64(len(documents)-len(holders))+0.5)/(float64(len(holders))+0.5))
 		for _, d := range holders {
 			count := d.counts[term]
-			d.score += rarity * count * (saturation + 1) / (count + saturation*(1-lengthWeight+lengthWeight*d.length/meanLength))
+			d.score += weights[term] * rarity * count * (saturation + 1) / (count + saturation*(1-lengthWeight+lengthWeight*d.length/meanLength))
 		}
 	}
 	slices.SortStableFunc(documents, func(a, b *document) int { return cmp.Compare(b.score, a.score) })
@@ -68,18 +68,4 @@ func bestTools(tools []framing.JSON, query string) (best []framing.JSON) {
 		best = append(best, d.tool)
 	}
 	return best
-}
-
-// terms cuts text into words, also inside snake_case and camelCase.
-func terms(text string) []string {
-	var spaced strings.Builder
-	var last rune
-	for _, r := range text {
-		if unicode.IsUpper(r) && unicode.IsLower(last) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		last = r
-	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
 }

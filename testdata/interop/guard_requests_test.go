@@ -60,8 +60,8 @@ var tuningRequests = []toolRequest{
 	{"how do I drive from the airport to the hotel", "maps_directions"},
 }
 
-// heldOutRequests were scored, but their misses were not studied.
-var heldOutRequests = []toolRequest{
+// secondRequests were only scored. They are no blind test: the same model wrote the synonyms.
+var secondRequests = []toolRequest{
 	{"print the last 20 lines of server.log", "read_text_file"},
 	{"get an audio clip from disk as base64", "read_media_file"},
 	{"fetch the contents of five paths simultaneously", "read_multiple_files"},

@@ -1,0 +1,162 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// The guards are tested through the binary, in internal/e2e. Here is what needs a false
+// clock, several identities, or very many calls.
+
+// counter is a modern server with one tool, which says how often it has run.
+type counter struct {
+	bridge.Peer
+	runs, lists atomic.Int64
+	padding     string
+	err         error
+}
+
+func (c *counter) Call(_ context.Context, req framing.Message, _ bridge.Caller) (framing.Message, error) {
+	if req.Method() == framing.ListTools {
+		c.lists.Add(1)
+		return framing.NewResult(req.ID(), `{"tools":[{"name":"count","annotations":{"readOnlyHint":true},`+
+			`"inputSchema":{"type":"object","properties":{"n":{"type":"integer"}}}}]}`), nil
+	}
+	return textResult(req, fmt.Sprint("run ", c.runs.Add(1), c.padding)), c.err
+}
+
+func guardedBy(t testing.TB, config Config) *Set {
+	t.Helper()
+	config.Log = slog.New(slog.DiscardHandler)
+	set, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(set.Close)
+	return set
+}
+
+func countCall(args string) framing.Message {
+	return framing.NewRequest(framing.CallTool, framing.Object("name", `"count"`, "arguments", framing.JSON(args))).
+		WithMeta(framing.MetaVersion, framing.Quote(framing.ModernVersion)).WithMeta(framing.MetaCapabilities, `{"elicitation":{}}`)
+}
+
+func expect(t *testing.T, server bridge.Server, identity string, req framing.Message, want string) framing.Message {
+	t.Helper()
+	resp, err := server.Modern.Call(bridge.WithIdentity(t.Context(), identity), req, bridge.Nobody)
+	if got := fmt.Sprint(resp, err); !strings.Contains(got, want) {
+		t.Fatalf("got %.300s, want %q", got, want)
+	}
+	return resp
+}
+
+func TestNoGuardNoWrapper(t *testing.T) {
+	peer := &counter{}
+	if got := guardedBy(t, Config{}).Wrap("", bridge.Server{Modern: peer}); got.Modern != peer {
+		t.Errorf("got %T", got.Modern)
+	}
+}
+
+func TestKeysBelongToOneIdentityAndServerForADay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, peer, req := guardedBy(t, Config{Dedupe: true}), &counter{}, countCall(`{"idempotency_key":"k"}`)
+		a, b := set.Wrap("a", bridge.Server{Modern: peer}), set.Wrap("b", bridge.Server{Modern: peer})
+		expect(t, a, "one", req, "run 1")
+		expect(t, a, "two", req, "run 2")
+		expect(t, b, "one", req, "run 3")
+		time.Sleep(23 * time.Hour)
+		expect(t, a, "one", req, "run 1")
+		time.Sleep(2 * time.Hour)
+		expect(t, a, "one", req, "run 4")
+	})
+}
+
+func TestAKeyOutlastsItsResult(t *testing.T) {
+	server := guardedBy(t, Config{Dedupe: true}).Wrap("", bridge.Server{Modern: &counter{padding: strings.Repeat(" ", 14<<20)}})
+	for i := range 5 {
+		expect(t, server, "", countCall(fmt.Sprintf(`{"idempotency_key":%d}`, i)), fmt.Sprint("run ", i+1))
+	}
+	expect(t, server, "", countCall(`{"idempotency_key":0}`), "already run")
+	expect(t, server, "", countCall(`{"idempotency_key":1}`), "run 2")
+}
+
+func TestACallThatWasNotSentFreesItsKey(t *testing.T) {
+	peer, req := &counter{err: bridge.ErrNotSent}, countCall(`{"idempotency_key":"k"}`)
+	server := guardedBy(t, Config{Dedupe: true}).Wrap("", bridge.Server{Modern: peer})
+	expect(t, server, "", req, "did not run")
+	peer.err = nil
+	expect(t, server, "", req, "run 2")
+}
+
+func TestApprovalsBelongToOneIdentityAndServerForTenMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, peer := guardedBy(t, Config{Confirm: Globs{"*"}}), bridge.Server{Modern: &counter{}}
+		a, b := set.Wrap("a", peer), set.Wrap("b", peer)
+		approved := func() framing.Message {
+			asked := expect(t, a, "one", countCall("{}"), "input_required")
+			return countCall("{}").With("requestState", asked.Get("requestState")).
+				With("inputResponses", framing.Object(approvalInput, `{"action":"accept"}`))
+		}
+		prompt, late := approved(), approved()
+		expect(t, a, "two", prompt, "approval is unknown")
+		expect(t, b, "one", prompt, "approval is unknown")
+		expect(t, a, "one", prompt, "run 1")
+		time.Sleep(11 * time.Minute)
+		expect(t, a, "one", late, "expired")
+	})
+}
+
+func TestAListServesOneIdentityForAMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		peer := &counter{}
+		server := guardedBy(t, Config{ReadOnly: true}).Wrap("", bridge.Server{Modern: peer})
+		for i, step := range []struct {
+			identity string
+			pause    time.Duration
+			lists    int64
+		}{{"one", 0, 1}, {"one", 0, 1}, {"two", 0, 2}, {"one", 2 * time.Second, 3}} {
+			time.Sleep(step.pause)
+			if expect(t, server, step.identity, countCall("{}"), "run"); peer.lists.Load() != step.lists {
+				t.Fatalf("step %d: %d lists, want %d", i, peer.lists.Load(), step.lists)
+			}
+		}
+	})
+}
+
+func TestHiddenCharacters(t *testing.T) {
+	for text, want := range map[string]string{
+		"plain\r\n\ttext, é世界":                         "",
+		"⚠\ufe0f and 👩\u200d💻":                         "",
+		"a\u200bb\u202ec\U000E0041\x1b\ra\ufe0f\u3164": "\u200b\u202e\U000E0041\x1b\r\ufe0f\u3164",
+		"⚠\ufe0f\ufe0f\ufe01":                          "\ufe0f\ufe01",
+	} {
+		if got := string(HiddenCharacters(text)); got != want {
+			t.Errorf("in %+q: got %+q, want %+q", text, got, want)
+		}
+	}
+}
+
+// BenchmarkAllGuards is what the guards that need no person add to a small call.
+func BenchmarkAllGuards(b *testing.B) {
+	dir := b.TempDir()
+	server := guardedBy(b, Config{
+		Allow: Globs{"*"}, Deny: Globs{"x*"}, ReadOnly: true, Validate: true, MarkUntrusted: true, ToolSearch: true, SortTools: true,
+		RequireKey: Globs{"*"}, PinFile: filepath.Join(dir, "pins.json"), AuditFile: filepath.Join(dir, "audit.jsonl"),
+	}).Wrap("", bridge.Server{Modern: &counter{}})
+	for i := 0; b.Loop(); i++ {
+		resp, err := server.Modern.Call(b.Context(), countCall(fmt.Sprintf(`{"n":1,"idempotency_key":"%d"}`, i)), bridge.Nobody)
+		if err != nil || resp.Get("isError") != "" {
+			b.Fatal(resp, err)
+		}
+	}
+}
