@@ -147,11 +147,12 @@ func isTorn(line string) bool {
 
 // splitRecord returns the part of line that its hash covers, and the hash; or "" twice.
 func splitRecord(line string) (body, hash string) {
+	line, ended := strings.CutSuffix(line, `"}`)
 	at := strings.LastIndex(line, hashStart)
-	if !strings.HasPrefix(line, recordStart) || at < 0 {
+	if !strings.HasPrefix(line, recordStart) || at < 0 || !ended {
 		return "", ""
 	}
-	return line[:at], strings.TrimSuffix(line[at+len(hashStart):], `"}`)
+	return line[:at], line[at+len(hashStart):]
 }
 
 func digest(text string) string {

@@ -21,7 +21,7 @@ func (c Config) validate(next bridge.Peer) bridge.Peer {
 			return framing.Message{}, err
 		}
 		resp, err := next.Call(ctx, req, caller)
-		if err != nil || output == nil || resp.IsError() || needsInput(resp) {
+		if err != nil || output == nil || resp.IsError() || req.IsModern() && needsInput(resp) {
 			return resp, err
 		}
 		fault := checkResult(output, resp)
