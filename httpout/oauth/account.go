@@ -1,0 +1,106 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Login signs in now, whether or not a token is stored, and checks that the
+// server takes the new one. Cancelling ctx stops the Transport's logins.
+func (t *Transport) Login(ctx context.Context) error {
+	defer context.AfterFunc(ctx, t.StopLogins)()
+	if err := t.cfg.checkPlainHTTP(); err != nil {
+		return err
+	}
+	// A server may say where its metadata is only in a challenge, and may
+	// send no challenge before the first tool call.
+	resp, err := t.ping(ctx, &token{})
+	if err != nil {
+		return err
+	}
+	p, err := t.discover(ctx, parseChallenge(resp.Header))
+	if err != nil {
+		return err
+	}
+	if p.guessed && resp.StatusCode != http.StatusUnauthorized {
+		return fmt.Errorf("%s asks for no sign-in (HTTP %d) and publishes no OAuth metadata\nhint: check the URL; a server that is open needs no login", t.cfg.Server.Host, resp.StatusCode)
+	}
+	p.explicit = true
+	g, err := t.signIn(p, func(g *grant) bool { return g.SignedIn.After(t.started) })
+	if err != nil {
+		return err
+	}
+	t.token.Store(g.token())
+	if resp, err := t.ping(ctx, g.token()); err == nil && resp.StatusCode == http.StatusUnauthorized {
+		return errFreshTokenRefused
+	}
+	return nil
+}
+
+// ping sends a request that opens no session and changes nothing. Only the
+// answer's status and header are of use.
+func (t *Transport) ping(ctx context.Context, tok *token) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, t.cfg.Server.String(), strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	resp, err := t.client.Do(signed(req, req.Body, tok))
+	if err != nil {
+		return nil, fmt.Errorf("reach %s: %w", t.cfg.Server.Host, errors.Unwrap(err)) // without the URL, whose query may hold a key
+	}
+	return resp, resp.Body.Close()
+}
+
+// An Outcome says what Logout did.
+type Outcome int
+
+// The outcomes of Logout.
+const (
+	NotSignedIn Outcome = iota
+	Forgotten           // the tokens are deleted, but not revoked
+	Revoked
+)
+
+// Logout deletes all that is stored, and revokes the tokens if their issuer
+// offers that. When revoking fails, it returns Forgotten and the error.
+func (t *Transport) Logout(ctx context.Context) (Outcome, error) {
+	if !t.store.exists() {
+		return NotSignedIn, nil
+	}
+	var g *grant
+	err := t.store.update(ctx, func(rec *record) error {
+		g = rec.Grant
+		return t.store.remove()
+	})
+	if err != nil || g == nil || g.AccessToken == "" {
+		return NotSignedIn, err
+	}
+	t.token.Store(&token{})
+	if g.RevocationEndpoint == "" {
+		return Forgotten, nil
+	}
+	if g.RefreshToken != "" {
+		err = t.revoke(ctx, g, "refresh_token", g.RefreshToken)
+	}
+	// An issuer that cannot recall access tokens says so (RFC 7009 §2.2.1).
+	if accessErr := t.revoke(ctx, g, "access_token", g.AccessToken); verdict(accessErr) != "unsupported_token_type" {
+		err = cmp.Or(err, accessErr)
+	} else if g.RefreshToken == "" {
+		return Forgotten, nil
+	}
+	if err != nil {
+		return Forgotten, t.explain("revoke the tokens", err, g)
+	}
+	return Revoked, nil
+}
+
+func (t *Transport) revoke(ctx context.Context, g *grant, kind, value string) error {
+	return t.postForm(ctx, g, g.RevocationEndpoint, url.Values{"token": {value}, "token_type_hint": {kind}}, nil)
+}

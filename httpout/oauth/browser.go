@@ -1,0 +1,196 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/oauth2"
+)
+
+const callbackPath = "/callback"
+
+// byBrowser runs the authorization code flow.
+func (l *login) byBrowser() (*grant, error) {
+	if !slices.Contains(l.plan.ChallengeMethods, "S256") && !l.cfg.AssumePKCE {
+		return nil, fmt.Errorf("the metadata of %s does not list S256 in code_challenge_methods_supported\nhint: if it supports PKCE all the same, pass --assume-pkce", l.plan.Issuer)
+	}
+	if err := l.cfg.checkPage(l.plan.AuthorizationEndpoint); err != nil {
+		return nil, err
+	}
+	listeners, err := l.listen()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		for _, ln := range listeners {
+			ln.Close()
+		}
+	}()
+	port := listeners[0].Addr().(*net.TCPAddr).Port
+	a, err := l.newAttempt(fmt.Sprintf("http://%s:%d%s", l.cfg.CallbackHost, port, callbackPath))
+	if err != nil {
+		return nil, err
+	}
+	if l.tabIsOpen(a) {
+		l.prompt(l.latest())
+		return l.awaitCallback(listeners)
+	}
+	a.State, a.Verifier, a.NeedsIss = rand.Text(), oauth2.GenerateVerifier(), l.plan.SendsIss
+	a.Page = l.authorizeURL(a)
+	if err := l.begin(a); err != nil {
+		return nil, err
+	}
+	l.prompt(&a)
+	if err := l.cfg.Open(a.Page); err != nil {
+		l.cfg.Log.Warn("could not start a browser; open the address yourself, set BROWSER, or use --grant device", "error", err)
+	}
+	return l.awaitCallback(listeners)
+}
+
+// tabIsOpen reports whether a process that has since ended opened, a moment
+// ago, the very page that a would.
+func (l *login) tabIsOpen(a attempt) bool {
+	last := l.latest()
+	if last == nil || l.plan.explicit || time.Since(last.Opened) > resumeWindow {
+		return false
+	}
+	a.State, a.Verifier = last.State, last.Verifier
+	return l.authorizeURL(a) == last.Page
+}
+
+func (l *login) authorizeURL(a attempt) string {
+	c := l.oauthConfig(&a.Grant)
+	c.Endpoint.AuthURL, c.Scopes = l.plan.AuthorizationEndpoint, a.Grant.Scopes
+	options := a.Grant.resourceOption(oauth2.S256ChallengeOption(a.Verifier))
+	// OpenID Connect Core §11: without this, offline_access is ignored.
+	if slices.Contains(c.Scopes, offlineAccess) && !l.cfg.AuthorizeParams.Has("prompt") {
+		options = append(options, oauth2.SetAuthURLParam("prompt", "consent"))
+	}
+	for name := range l.cfg.AuthorizeParams {
+		if value := l.cfg.AuthorizeParams.Get(name); value != "" {
+			options = append(options, oauth2.SetAuthURLParam(name, value))
+		}
+	}
+	return c.AuthCodeURL(a.State, options...)
+}
+
+// listen opens the callback's port: the one that the flag fixes, else the one
+// that an open tab or the stored client expects, else any.
+func (l *login) listen() ([]net.Listener, error) {
+	known := cmp.Or(l.known, &client{})
+	if last := l.latest(); last != nil {
+		known = &last.Grant.Client
+	}
+	port := "0"
+	if l.cfg.CallbackPort != 0 {
+		port = strconv.Itoa(l.cfg.CallbackPort)
+	} else if u, err := url.Parse(known.RedirectURI); err == nil {
+		port = cmp.Or(u.Port(), port)
+	}
+	ln, err := net.Listen("tcp4", "127.0.0.1:"+port)
+	if err != nil && l.latest() != nil {
+		time.Sleep(100 * time.Millisecond) // a killed process may lose its lock before its port
+		ln, err = net.Listen("tcp4", "127.0.0.1:"+port)
+	}
+	if err != nil && l.cfg.CallbackPort == 0 {
+		ln, err = net.Listen("tcp4", "127.0.0.1:0")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("wait for the browser: %w\nhint: end the program that has the port, or register another and give it as --callback-port", err)
+	}
+	listeners := []net.Listener{ln}
+	if l.cfg.CallbackHost == "localhost" { // a browser may try IPv6 first, where there is any
+		if ln6, err := net.Listen("tcp6", fmt.Sprintf("[::1]:%d", ln.Addr().(*net.TCPAddr).Port)); err == nil {
+			listeners = append(listeners, ln6)
+		}
+	}
+	return listeners, nil
+}
+
+// A callback is the browser's return from one attempt.
+type callback struct {
+	attempt *attempt
+	query   url.Values
+	outcome chan error
+}
+
+// awaitCallback serves the callback until an open attempt comes back.
+func (l *login) awaitCallback(listeners []net.Listener) (*grant, error) {
+	ctx, cancel := context.WithDeadlineCause(l.logins, l.latest().Ends, errLoginTimeout)
+	callbacks := make(chan callback)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+callbackPath, func(w http.ResponseWriter, r *http.Request) {
+		l.serveCallback(ctx, w, r.URL.Query(), callbacks)
+	})
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout}
+	var serving sync.WaitGroup
+	for _, ln := range listeners {
+		serving.Go(func() { _ = server.Serve(ln) }) // it ends when the server is closed
+	}
+	defer serving.Wait()
+	defer server.Close()
+	defer cancel()
+
+	select {
+	case <-ctx.Done():
+		return l.finish(l.latest(), cmp.Or(l.logins.Err(), context.Cause(ctx)))
+	case c := <-callbacks:
+		g, err := l.finish(c.attempt, l.redeem(c.attempt, c.query), c.query.Get("code"), c.attempt.Verifier)
+		c.outcome <- err
+		<-c.outcome // closed when the page has been sent
+		return g, err
+	}
+}
+
+// serveCallback turns away a request with an unknown state, and the login
+// goes on: any web page can make the browser ask for this address.
+func (l *login) serveCallback(ctx context.Context, w http.ResponseWriter, query url.Values, callbacks chan<- callback) {
+	for i := range l.attempts {
+		a := &l.attempts[i]
+		if subtle.ConstantTimeCompare([]byte(a.State), []byte(query.Get("state"))) != 1 {
+			continue
+		}
+		c := callback{attempt: a, query: query, outcome: make(chan error)}
+		select {
+		case callbacks <- c:
+			defer close(c.outcome)
+			writeOutcome(w, l.cfg.Server.Host, <-c.outcome)
+			return
+		case <-ctx.Done():
+		}
+	}
+	writePage(w, http.StatusBadRequest, "This sign-in is out of date",
+		"mcp-bridge is not waiting for the sign-in that this tab belongs to.", "Close this tab, and use the newest one.")
+}
+
+// redeem checks who answered (RFC 9207) before it believes anything else in
+// the answer, and then trades the code for a's tokens.
+func (l *login) redeem(a *attempt, query url.Values) error {
+	g := &a.Grant
+	switch {
+	case !query.Has("iss") && a.NeedsIss:
+		return fmt.Errorf("the answer has no iss, which %s says it always sends", g.Client.Issuer)
+	case query.Has("iss") && query.Get("iss") != g.Client.Issuer:
+		return fmt.Errorf("the answer comes from the issuer %s, not from %q", quote(query.Get("iss")), g.Client.Issuer)
+	case query.Get("error") != "":
+		return &oauth2.RetrieveError{ErrorCode: query.Get("error"), ErrorDescription: query.Get("error_description")}
+	case query.Get("code") == "":
+		return errors.New("the answer has no code")
+	}
+	tok, err := l.oauthConfig(g).Exchange(l.withClient(l.life), query.Get("code"), g.resourceOption(oauth2.VerifierOption(a.Verifier))...)
+	if err != nil {
+		return err
+	}
+	return g.accept(tok)
+}

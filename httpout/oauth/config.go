@@ -1,0 +1,59 @@
+package oauth
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+)
+
+// A Grant is a way to get the first token.
+type Grant string
+
+// The grants. The zero value means Browser.
+const (
+	Browser           Grant = "browser"
+	Device            Grant = "device"
+	ClientCredentials Grant = "client-credentials"
+)
+
+// None, as Config.Resource or Config.Scope, leaves that parameter out.
+const None = "none"
+
+// Config describes one account on one MCP server. Server, Base and Dir are
+// required; the zero value of the rest follows the specification strictly.
+type Config struct {
+	Server *url.URL
+	// Base sends every request. If it dials with Dial, the rule on where
+	// metadata may point covers host names as well as addresses.
+	Base http.RoundTripper
+	// Dir holds the store. It is made at the first sign-in.
+	Dir     string
+	Profile string
+	// Header is added to sign-in requests to the server's own origin, which
+	// may stand behind a gateway that wants it.
+	Header    http.Header
+	AllowHTTP bool
+
+	Grant Grant
+	// TokenCommand is a shell command that prints a token. It replaces OAuth.
+	TokenCommand string
+
+	ClientID, ClientSecret string
+	ClientMetadataURL      string
+
+	Scope           string // separated by spaces
+	Resource        string
+	Issuer          string
+	AssumePKCE      bool
+	AuthorizeParams url.Values // an empty value removes the parameter
+	CallbackHost    string     // "127.0.0.1" (the default) or "localhost"
+	CallbackPort    int
+
+	// Open shows a page to the user. Nil means BROWSER, or the system's browser.
+	Open func(address string) error
+	// Prompt receives what the user has to read. Nil means os.Stderr.
+	Prompt io.Writer
+	// Log receives warnings. Nil means slog.Default.
+	Log *slog.Logger
+}

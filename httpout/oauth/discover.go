@@ -1,0 +1,178 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const maxDocument = 1 << 20
+
+// errNoDocument means that a server answered, but not with metadata.
+var errNoDocument = errors.New("no metadata")
+
+// resourceMetadata is the document of RFC 9728.
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Servers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported"`
+}
+
+func (m resourceMetadata) complete() bool { return len(m.Servers) > 0 }
+
+// issuerMetadata is the document of RFC 8414 and of OpenID Connect Discovery.
+type issuerMetadata struct {
+	Issuer                string   `json:"issuer"`
+	AuthorizationEndpoint string   `json:"authorization_endpoint"`
+	TokenEndpoint         string   `json:"token_endpoint"`
+	RegistrationEndpoint  string   `json:"registration_endpoint"`
+	DeviceEndpoint        string   `json:"device_authorization_endpoint"`
+	RevocationEndpoint    string   `json:"revocation_endpoint"`
+	ScopesSupported       []string `json:"scopes_supported"`
+	GrantTypes            []string `json:"grant_types_supported"`
+	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
+	ChallengeMethods      []string `json:"code_challenge_methods_supported"`
+	SendsIss              bool     `json:"authorization_response_iss_parameter_supported"`
+	TakesMetadataURL      bool     `json:"client_id_metadata_document_supported"`
+}
+
+func (m issuerMetadata) complete() bool { return m.TokenEndpoint != "" }
+
+// A plan says where to sign in and what to ask for.
+type plan struct {
+	issuerMetadata
+	listedAs string // the issuer as the MCP server names it
+	guessed  bool   // there was no metadata at all
+	explicit bool   // the user asked for this login, and expects a tab
+	resource string
+	scopes   []string
+}
+
+// discover makes a plan from the server's challenge, which may be empty.
+func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
+	server := t.cfg.Server
+	origin := server.Scheme + "://" + strings.ToLower(server.Host)
+	const wellKnown = "/.well-known/oauth-protected-resource"
+	path := server.EscapedPath()
+	places := []string{c.metadataURL, origin + wellKnown + strings.TrimSuffix(path, "/"), origin + wellKnown}
+	m, err := firstDocument[resourceMetadata](ctx, t.client, places)
+	// Revision 2025-03-26 has no resource metadata: the server's origin is the issuer.
+	legacy := errors.Is(err, errNoDocument) && c.metadataURL == ""
+	if legacy {
+		m = resourceMetadata{Resource: origin + path, Servers: []string{cmp.Or(t.cfg.Issuer, origin)}}
+	} else if err != nil {
+		return nil, fmt.Errorf("read the server's resource metadata: %w", err)
+	}
+	if t.cfg.Resource == "" && !resourceCovers(m.Resource, server) {
+		return nil, fmt.Errorf("the server's metadata is for %s, not for %s\nhint: if that is the same service, pass it as --resource", quote(m.Resource), origin+path)
+	}
+
+	p := &plan{listedAs: m.Servers[0], resource: unlessNone(cmp.Or(t.cfg.Resource, m.Resource))}
+	if i := slices.IndexFunc(m.Servers, func(s string) bool { return sameIssuer(s, t.cfg.Issuer) }); i >= 0 {
+		p.listedAs = m.Servers[i]
+	}
+	p.issuerMetadata, err = t.readIssuer(ctx, p.listedAs)
+	if p.guessed = legacy && p.listedAs == origin && errors.Is(err, errNoDocument); p.guessed {
+		p.issuerMetadata = issuerMetadata{
+			Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
+			RegistrationEndpoint: origin + "/register", ChallengeMethods: []string{"S256"},
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	p.scopes = t.chooseScopes(c, m, p)
+	return p, nil
+}
+
+// chooseScopes follows MCP's scope selection. A lone offline_access is not
+// asked for: it would take the place of the issuer's default scopes.
+func (t *Transport) chooseScopes(c challenge, m resourceMetadata, p *plan) []string {
+	if t.cfg.Scope != "" {
+		return strings.Fields(unlessNone(t.cfg.Scope))
+	}
+	scopes := strings.Fields(cmp.Or(c.scope, strings.Join(m.Scopes, " ")))
+	if len(scopes) > 0 && t.cfg.Grant != ClientCredentials && slices.Contains(p.ScopesSupported, offlineAccess) {
+		return union(scopes, []string{offlineAccess})
+	}
+	return scopes
+}
+
+// readIssuer fetches an issuer's metadata, trying the places in MCP's order.
+func (t *Transport) readIssuer(ctx context.Context, listedAs string) (issuerMetadata, error) {
+	u, err := url.Parse(listedAs)
+	if err != nil || !printable(listedAs) {
+		return issuerMetadata{}, fmt.Errorf("the server names %s as its authorization server, which is not a URL", quote(listedAs))
+	}
+	origin, path := u.Scheme+"://"+u.Host, strings.TrimSuffix(u.EscapedPath(), "/")
+	m, err := firstDocument[issuerMetadata](ctx, t.client, []string{
+		origin + "/.well-known/oauth-authorization-server" + path,
+		origin + "/.well-known/openid-configuration" + path,
+		origin + path + "/.well-known/openid-configuration",
+	})
+	if err != nil {
+		return m, fmt.Errorf("read the metadata of %s: %w", listedAs, err)
+	}
+	if want := cmp.Or(t.cfg.Issuer, listedAs); !sameIssuer(want, m.Issuer) {
+		return m, fmt.Errorf("expected the issuer %s, but its metadata says %s\nhint: if you trust that issuer, pass it as --issuer", quote(want), quote(m.Issuer))
+	}
+	return m, nil
+}
+
+// firstDocument returns the first complete document at places. The error is
+// errNoDocument only if each place gave a clear answer, so that an outage is
+// never taken for a server without metadata.
+func firstDocument[T interface{ complete() bool }](ctx context.Context, client *http.Client, places []string) (none T, _ error) {
+	places = slices.DeleteFunc(union(nil, places), func(s string) bool { return s == "" })
+	var outage error
+	for _, place := range places {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, place, nil)
+		if err != nil {
+			return none, fmt.Errorf("%s is not a URL", quote(place))
+		}
+		resp, body, err := fetch(client, req)
+		var doc T
+		switch {
+		case err != nil:
+			outage = cmp.Or(outage, err)
+		case isOutage(resp.StatusCode):
+			outage = cmp.Or(outage, fmt.Errorf("%s answered HTTP %d", quote(place), resp.StatusCode))
+		case resp.StatusCode == http.StatusOK && json.Unmarshal(body, &doc) == nil && doc.complete():
+			return doc, nil
+		}
+	}
+	return none, cmp.Or(outage, fmt.Errorf("%w at %q", errNoDocument, places))
+}
+
+// fetch sends req and reads the answer, up to a bound.
+func fetch(client *http.Client, req *http.Request) (*http.Response, []byte, error) {
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxDocument))
+	return resp, body, err
+}
+
+// resourceCovers reports whether resource is server's URL or a parent of it.
+func resourceCovers(resource string, server *url.URL) bool {
+	u, err := url.Parse(resource)
+	return err == nil && u.Fragment == "" && sameOrigin(u, server) &&
+		strings.HasPrefix(server.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
+}
+
+// sameIssuer is the exact match of RFC 8414 §3.3, except that an empty path
+// equals "/": Google spells its issuer both ways.
+func sameIssuer(a, b string) bool {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return a == b || a+"/" == b && strings.Count(a, "/") == 2
+}

@@ -1,0 +1,95 @@
+package oauth
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"golang.org/x/oauth2"
+)
+
+var errFreshTokenRefused = errors.New("the server refused the token that its authorization server has just issued (401)\nhint: the token may be for another audience; try --resource URL, --scope, or --authorize-param audience=API")
+
+// A signInError says that a request was refused or never sent.
+type signInError struct{ error }
+
+func (signInError) SignInFailed()   {}
+func (e signInError) Unwrap() error { return e.error }
+
+// failed marks err for RoundTrip's caller. One with no better advice names
+// the login command.
+func (t *Transport) failed(err error) error {
+	return signInError{orHint(err, `to sign in from a terminal, run "mcp-bridge login" with the same URL and flags`)}
+}
+
+func orHint(err error, hint string) error {
+	if strings.Contains(err.Error(), "\nhint: ") {
+		return err
+	}
+	return fmt.Errorf("%w\nhint: %s", err, hint)
+}
+
+// verdict returns the OAuth error code with which an issuer turned a request
+// down. It returns "" for an outage, which says nothing about the request.
+func verdict(err error) string {
+	e, ok := errors.AsType[*oauth2.RetrieveError](err)
+	switch {
+	case !ok, e.Response != nil && isOutage(e.Response.StatusCode),
+		e.ErrorCode == "temporarily_unavailable", e.ErrorCode == "server_error":
+		return ""
+	case strings.Contains(e.ErrorDescription, "AADSTS9010010"): // Entra's way to say it
+		return "invalid_target"
+	}
+	return e.ErrorCode
+}
+
+func isOutage(status int) bool {
+	return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+}
+
+var hints = map[string]string{
+	"invalid_target":          "--resource URL sends another resource, and --resource none sends none",
+	"invalid_scope":           "--scope sets the scopes to ask for, and --scope none asks for none",
+	"invalid_client":          "check --client-id and --client-secret",
+	"unauthorized_client":     "check that the client may use this --grant",
+	"invalid_redirect_uri":    "try --callback-host localhost, or --callback-port",
+	"invalid_client_metadata": "try --callback-host localhost, or register a client yourself and give --client-id",
+}
+
+// explain words an issuer's answer to a step of grant g. It leaves out the
+// body, and masks the secrets that some issuers repeat in their descriptions.
+func (t *Transport) explain(step string, err error, g *grant, secrets ...string) error {
+	e, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", step, err)
+	}
+	said := strings.TrimSuffix(e.ErrorCode+": "+e.ErrorDescription, ": ")
+	for _, secret := range append(secrets, g.AccessToken, g.RefreshToken, g.Client.Secret, t.cfg.ClientSecret) {
+		if secret != "" {
+			said = strings.ReplaceAll(said, secret, "***")
+		}
+	}
+	if said = quote(said); e.ErrorCode == "" && e.Response != nil {
+		said = fmt.Sprintf("HTTP %d", e.Response.StatusCode)
+	}
+	if hint := hints[verdict(err)]; hint != "" {
+		said += "\nhint: " + hint
+	}
+	return fmt.Errorf("%s: %s answered %s", step, g.Client.Issuer, said)
+}
+
+// quote makes text from a server fit for a log or a terminal.
+func quote(s string) string {
+	const limit = 300
+	if len(s) > limit {
+		s = s[:limit] + "..."
+	}
+	return strconv.Quote(s)
+}
+
+// printable reports whether s is one word of visible ASCII.
+func printable(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}

@@ -1,0 +1,163 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	maxRedirects   = 5
+	localHint      = "\nhint: a remote server may not point at this machine or its link; if you run that issuer, name it with --issuer"
+)
+
+// IsLoopback reports whether host, a name or an address with no port, can
+// only mean this machine.
+func IsLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.Unmap().IsLoopback()
+}
+
+// isLocal is wider than IsLoopback: it takes in all that may mean this
+// machine or its link, where cloud metadata services listen.
+func isLocal(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		addr = addr.Unmap().WithZone("")
+		return addr.IsLoopback() || addr.IsUnspecified() || addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast()
+	}
+	// A browser or a proxy reads a name that ends in a number, such as 127.1
+	// or 0x7f000001, as an address. No real domain does.
+	name := strings.TrimSuffix(strings.ToLower(host), ".")
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	return last == "localhost" || strings.Trim(last, "0123456789") == "" || strings.HasPrefix(last, "0x")
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	return a.Scheme == b.Scheme &&
+		(a.Host == b.Host || strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b))
+}
+
+func port(u *url.URL) string {
+	if u.Scheme == "http" {
+		return cmp.Or(u.Port(), "80")
+	}
+	return cmp.Or(u.Port(), "443")
+}
+
+// checkPlainHTTP refuses to sign in to a server that would get the token in the clear.
+func (cfg *Config) checkPlainHTTP() error {
+	if cfg.Server.Scheme == "http" && !IsLoopback(cfg.Server.Hostname()) && !cfg.AllowHTTP {
+		return fmt.Errorf("%s wants a token, which would cross the network unencrypted\nhint: use an https URL, or --allow-http on a network that you trust", cfg.Server.Host)
+	}
+	return nil
+}
+
+// mayBeLocal reports whether u may lead to this machine or its link: the user
+// named its origin, or the server is on this machine itself.
+func (cfg *Config) mayBeLocal(u *url.URL) bool {
+	pinned, err := url.Parse(cfg.Issuer)
+	return IsLoopback(cfg.Server.Hostname()) || sameOrigin(u, cfg.Server) || err == nil && sameOrigin(u, pinned)
+}
+
+// checkTarget says whether the bridge may go to u, which a server chose.
+func (cfg *Config) checkTarget(u *url.URL) error {
+	where := quote(u.Scheme + "://" + u.Host)
+	switch {
+	case u.Scheme != "https" && u.Scheme != "http", u.Hostname() == "":
+		return fmt.Errorf("refusing %s: not an https address", where)
+	case isLocal(u.Hostname()) && !cfg.mayBeLocal(u):
+		return fmt.Errorf("refusing %s: a loopback or link-local address%s", where, localHint)
+	case u.Scheme == "http" && !IsLoopback(u.Hostname()) && (!cfg.AllowHTTP || cfg.Server.Scheme != "http"):
+		return fmt.Errorf("refusing %s: sign-in over plain http\nhint: --allow-http permits it, but only for a server that is on plain http itself", where)
+	}
+	return nil
+}
+
+// checkPage says whether the user may be sent to address.
+func (cfg *Config) checkPage(address string) error {
+	u, err := url.Parse(address)
+	if err != nil || !printable(address) || u.Scheme != "https" && (u.Scheme != "http" || !IsLoopback(u.Hostname())) {
+		return fmt.Errorf("refusing the sign-in page %s: only https, or http on loopback, is opened\nhint: the authorization server's metadata is wrong; tell its operator", quote(address))
+	}
+	return cfg.checkTarget(u)
+}
+
+// A fence is the RoundTripper for sign-in requests. It checks each hop.
+type fence struct{ cfg *Config }
+
+// fencedHost is the context key of the host name that Dial must check.
+type fencedHost struct{}
+
+func newFencedClient(cfg *Config) *http.Client {
+	return &http.Client{Transport: fence{cfg}, CheckRedirect: checkRedirect, Timeout: requestTimeout}
+}
+
+func (f fence) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := f.cfg.checkTarget(req.URL); err != nil {
+		if req.Body != nil {
+			req.Body.Close()
+		}
+		return nil, err
+	}
+	ctx := req.Context()
+	if !f.cfg.mayBeLocal(req.URL) {
+		if !printable(req.URL.Host) { // it would be dialled under another spelling
+			return nil, fmt.Errorf("refusing %s: the host is not in ASCII form", quote(req.URL.Host))
+		}
+		ctx = context.WithValue(ctx, fencedHost{}, req.URL.Hostname())
+	}
+	req = req.Clone(ctx)
+	if req.Header.Get("Accept") == "" {
+		req.Header.Set("Accept", "application/json")
+	}
+	for name, values := range f.cfg.Header {
+		if sameOrigin(req.URL, f.cfg.Server) && req.Header[name] == nil {
+			req.Header[name] = values
+		}
+	}
+	return f.cfg.Base.RoundTrip(req)
+}
+
+// checkRedirect lets metadata move, but keeps a POST, which holds secrets, at
+// the origin that it was meant for.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return errors.New("too many redirects")
+	}
+	if first := via[0]; first.Method != http.MethodGet && (req.Method != first.Method || !sameOrigin(req.URL, first.URL)) {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// Dial is a DialContext for the http.Transport under Config.Base. It keeps a
+// sign-in request from connecting to a name that resolves to a local address.
+func Dial(ctx context.Context, network, target string) (net.Conn, error) {
+	dialer := net.Dialer{
+		Timeout: requestTimeout,
+		ControlContext: func(ctx context.Context, _, resolved string, _ syscall.RawConn) error {
+			return checkDial(ctx, target, resolved)
+		},
+	}
+	return dialer.DialContext(ctx, network, target)
+}
+
+// checkDial passes a dial to any host but the fenced one: that is the user's proxy.
+func checkDial(ctx context.Context, target, resolved string) error {
+	fenced, _ := ctx.Value(fencedHost{}).(string)
+	host, _, _ := net.SplitHostPort(target)
+	addr, _, _ := net.SplitHostPort(resolved)
+	if fenced != "" && strings.EqualFold(host, fenced) && isLocal(addr) {
+		return fmt.Errorf("refusing %s: it resolves to a loopback or link-local address%s", quote(host), localHint)
+	}
+	return nil
+}

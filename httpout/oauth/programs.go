@@ -1,0 +1,61 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+)
+
+const commandTimeout = 2 * time.Minute
+
+// runTokenCommand returns the token that command prints. Errors show neither
+// the command nor its output, since either may hold a secret.
+func runTokenCommand(ctx context.Context, command string, stderr io.Writer) (*token, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := shellCommand(ctx, command)
+	cmd.Stderr = stderr
+	cmd.WaitDelay = time.Second // an agent that it starts may keep the pipe open
+	out, err := cmd.Output()
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return nil, fmt.Errorf("--token-command: %w\nhint: run it in a terminal to see why; desktop clients start commands with a short PATH", causeOr(ctx, err))
+	}
+	value := strings.TrimSpace(string(out))
+	if !printable(value) {
+		return nil, errors.New("--token-command did not print one token\nhint: it must print the token alone, without \"Bearer\"")
+	}
+	tok := newToken(value)
+	tok.issued = time.Now()
+	return tok, nil
+}
+
+// openBrowser starts BROWSER, or the system's opener, with no shell. BROWSER
+// is a program, or a program and arguments among which %s is the address.
+func openBrowser(address string) error {
+	browser := strings.TrimSpace(os.Getenv("BROWSER"))
+	args := strings.Fields(browser)
+	if browser == "" {
+		args = systemOpener()
+	} else if _, err := exec.LookPath(browser); err == nil {
+		args = []string{browser} // its path may have spaces
+	}
+	if i := slices.Index(args, "%s"); i > 0 {
+		args[i] = address
+	} else {
+		args = append(args, address)
+	}
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.SysProcAttr = detached()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// The browser is the user's and may outlive us, so nothing waits for this.
+	go func() { _ = cmd.Wait() }()
+	return nil
+}

@@ -1,0 +1,210 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2/clientcredentials"
+)
+
+// refreshPause is how long requests use the old token after an early refresh
+// failed, so that they do not each wait for a token endpoint that is down.
+const refreshPause = 30 * time.Second
+
+// A need says why a request wants another token.
+type need struct {
+	stale     *token
+	status    int // 401 or 403; 0 when stale is only about to expire
+	challenge challenge
+	renewed   bool // stale was issued while this request waited
+	mayLogIn  bool
+}
+
+// renew returns a token to use in place of n.stale. Requests with the same
+// need share one renewal, which goes on when they give up.
+func (t *Transport) renew(ctx context.Context, n need) (*token, error) {
+	key := fmt.Sprintf("%p %d %q %t %t", n.stale, n.status, n.challenge.scope, n.renewed, n.mayLogIn)
+	done := t.renewals.DoChan(key, func() (any, error) {
+		t.running.RLock()
+		defer t.running.RUnlock()
+		if tok := t.token.Load(); tok.value != n.stale.value {
+			return tok, nil
+		}
+		tok, err := t.obtain(n)
+		if err == nil {
+			t.token.Store(tok)
+		}
+		return tok, err
+	})
+	select {
+	case r := <-done:
+		return r.Val.(*token), r.Err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the sign-in is not finished yet: %w", context.Cause(ctx))
+	}
+}
+
+func (t *Transport) obtain(n need) (*token, error) {
+	if err := t.cfg.checkPlainHTTP(); err != nil {
+		return nil, err
+	}
+	switch {
+	case t.cfg.TokenCommand != "" && n.renewed:
+		return nil, errors.New("the server refused the token from --token-command (401)\nhint: check that the command prints a current access token for this server")
+	case t.cfg.TokenCommand != "":
+		return runTokenCommand(t.life, t.cfg.TokenCommand, t.cfg.Prompt)
+	case n.status == 0:
+		return t.refreshEarly(n.stale), nil
+	}
+	g, err := t.answerRefusal(n)
+	if err != nil {
+		return nil, err
+	}
+	return g.token(), nil
+}
+
+// refreshEarly loads the stored token and refreshes it if it is about to
+// expire. It cannot fail: whether the old token, or none, will do is for the
+// server to say.
+func (t *Transport) refreshEarly(stale *token) *token {
+	if !t.store.exists() {
+		return &token{}
+	}
+	tok := newToken(stale.value)
+	err := t.store.update(t.life, func(rec *record) (err error) {
+		g := t.usable(rec)
+		if g.token().due(time.Now()) {
+			err = t.refresh(rec)
+		}
+		tok = g.token()
+		return err
+	})
+	if err != nil {
+		t.cfg.Log.Warn("could not refresh the token ahead of time", "error", err)
+		tok.renewAt = time.Now().Add(refreshPause)
+	}
+	return tok
+}
+
+// answerRefusal finds a grant after a 401 or a 403.
+func (t *Transport) answerRefusal(n need) (*grant, error) {
+	// Discovery comes first because the server may have moved to another
+	// issuer. If it fails, a refresh can still work.
+	p, discoveryErr := t.discover(t.life, n.challenge)
+	var old *grant
+	err := t.store.update(t.life, func(rec *record) error {
+		if old = t.usable(rec); p != nil && !old.Client.belongsTo(p) {
+			old = &grant{}
+		}
+		refused := n.status == http.StatusUnauthorized && !n.renewed && !n.stale.refused.Load()
+		if !old.refreshable() || (!old.token().due(time.Now()) && (old.replaces(n.stale) || !refused)) {
+			return nil
+		}
+		if p != nil {
+			old.TokenEndpoint = p.TokenEndpoint
+		}
+		if err := t.refresh(rec); err != nil {
+			return err
+		}
+		n.stale = &token{} // an issuer may hand out the same access token again
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case old.replaces(n.stale):
+		return old, nil
+	case discoveryErr != nil:
+		return nil, discoveryErr
+	}
+	if err := n.checkLoginHelps(old); err != nil {
+		return nil, err
+	}
+	if !n.mayLogIn && t.cfg.Grant != ClientCredentials {
+		return nil, errors.New("the server wants a new sign-in")
+	}
+	p.scopes = union(old.Scopes, p.scopes)
+	if n.status == http.StatusForbidden {
+		p.scopes = union(p.scopes, strings.Fields(n.challenge.scope))
+	}
+	return t.signIn(p, func(g *grant) bool { return g.Client.belongsTo(p) && g.SignedIn.After(old.SignedIn) })
+}
+
+// checkLoginHelps keeps a server that will never be content from opening tab
+// after tab.
+func (n need) checkLoginHelps(old *grant) error {
+	switch {
+	case old.AccessToken == "" || old.expired():
+		return nil
+	case n.status == http.StatusForbidden && covers(old.Scopes, strings.Fields(n.challenge.scope)):
+		return fmt.Errorf("the server answers 403 insufficient_scope, though the sign-in asked for all that it names (%s)\nhint: the account may lack that right; --scope sets the scopes to ask for", quote(n.challenge.scope))
+	case n.status == http.StatusUnauthorized && n.stale.refused.Load():
+		return errFreshTokenRefused
+	}
+	return nil
+}
+
+// usable returns the stored grant, or an empty one if a flag asks for
+// something that it is not.
+func (t *Transport) usable(rec *record) *grant {
+	g, cfg := rec.Grant, &t.cfg
+	if g == nil ||
+		(cfg.ClientID != "" && cfg.ClientID != g.Client.ID) ||
+		(cfg.Issuer != "" && !sameIssuer(cfg.Issuer, g.Client.Issuer)) ||
+		(cfg.Resource != "" && unlessNone(cfg.Resource) != g.Resource) ||
+		(cfg.Grant == ClientCredentials) != (g.Type == ClientCredentials) ||
+		!covers(g.Scopes, strings.Fields(unlessNone(cfg.Scope))) {
+		return &grant{}
+	}
+	return g
+}
+
+// refresh renews rec.Grant in place. The caller holds the store's lock, so a
+// single-use refresh token is used once. If the issuer says that the grant is
+// over, its tokens are cleared; any other failure leaves it as it was.
+func (t *Transport) refresh(rec *record) error {
+	g := rec.Grant
+	err := t.fetchToken(g)
+	switch code := verdict(err); {
+	case err == nil:
+		return nil
+	case code == "" || code == "invalid_target" || g.Type == ClientCredentials,
+		code == "invalid_client" && g.Client.ID == t.cfg.ClientID:
+		return t.explain("refresh the token", err, g)
+	case code == "invalid_client" || code == "unauthorized_client":
+		rec.Client = nil
+	}
+	g.AccessToken, g.RefreshToken = "", ""
+	return nil
+}
+
+// fetchToken gets a token that needs no person: with g's refresh token, or
+// with the client's own credentials. The refresh of x/oauth2 cannot send
+// "resource", but its client-credentials request takes any grant type.
+func (t *Transport) fetchToken(g *grant) error {
+	c := t.oauthConfig(g)
+	req := clientcredentials.Config{
+		ClientID: c.ClientID, ClientSecret: c.ClientSecret,
+		TokenURL: c.Endpoint.TokenURL, AuthStyle: c.Endpoint.AuthStyle,
+		EndpointParams: url.Values{},
+	}
+	if g.Resource != "" {
+		req.EndpointParams.Set("resource", g.Resource)
+	}
+	if g.Type == ClientCredentials {
+		req.Scopes = g.Scopes
+	} else {
+		req.EndpointParams.Set("grant_type", "refresh_token")
+		req.EndpointParams.Set("refresh_token", g.RefreshToken)
+	}
+	tok, err := req.Token(t.withClient(t.life))
+	if err != nil {
+		return err
+	}
+	return g.accept(tok)
+}

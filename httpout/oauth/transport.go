@@ -1,0 +1,201 @@
+// Package oauth is the client side of MCP authorization, as an
+// http.RoundTripper that gets, keeps and refreshes tokens.
+//
+// Start at Transport.RoundTrip. When the server refuses a request, renew.go
+// tries the cheapest remedy first: a token that another process has stored, a
+// refresh, and only then a login (login.go). Processes share nothing but the
+// store (store.go), and any of them may be killed at any moment.
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	maxRenewals = 5 // for one request: room for a stored token, a refresh, a login and the step-ups
+	maxStepUps  = 2
+	closeGrace  = 2 * time.Second
+)
+
+// A Transport signs requests to one MCP server. It is safe for concurrent use.
+// A request with a body needs GetBody, since a refused one is sent again.
+type Transport struct {
+	cfg     Config
+	store   *store
+	client  *http.Client // for sign-in requests, which go where metadata says
+	started time.Time
+
+	token       atomic.Pointer[token] // never nil
+	triedLogin  atomic.Bool
+	renewals    singleflight.Group
+	running     sync.RWMutex // read-locked by each renewal, so that Close can wait
+	life        context.Context
+	endLife     context.CancelFunc
+	logins      context.Context
+	cancelLogin context.CancelCauseFunc
+}
+
+// A token is what the usual path needs to know of a grant.
+type token struct {
+	value    string   // empty when there is none
+	header   []string // the Authorization header, made once
+	renewAt  time.Time
+	issued   time.Time
+	signedIn time.Time
+	// refused is set when the server turns the token down straight after the
+	// login that made it. Another login would end the same way.
+	refused atomic.Bool
+}
+
+func newToken(value string) *token {
+	return &token{value: value, header: []string{"Bearer " + value}}
+}
+
+func (tok *token) due(now time.Time) bool {
+	return !tok.renewAt.IsZero() && !now.Before(tok.renewAt)
+}
+
+// New returns a Transport. It touches neither the store nor the network.
+func New(cfg Config) *Transport {
+	cfg.Grant = cmp.Or(cfg.Grant, Browser)
+	cfg.CallbackHost = cmp.Or(cfg.CallbackHost, "127.0.0.1")
+	cfg.Prompt = cmp.Or[io.Writer](cfg.Prompt, os.Stderr)
+	cfg.Log = cmp.Or(cfg.Log, slog.Default())
+	if cfg.Open == nil {
+		cfg.Open = openBrowser
+	}
+	t := &Transport{cfg: cfg, store: newStore(&cfg), client: newFencedClient(&cfg), started: time.Now()}
+	t.life, t.endLife = context.WithCancel(context.Background())
+	t.logins, t.cancelLogin = context.WithCancelCause(t.life)
+	first := &token{}
+	if cfg.checkPlainHTTP() == nil {
+		first.renewAt = t.started // the first request looks for a stored token
+	}
+	t.token.Store(first)
+	return t
+}
+
+// StopLogins ends any login under way and refuses new ones. Tokens are still
+// sent and refreshed, and another process can finish a login that was begun.
+func (t *Transport) StopLogins() {
+	t.cancelLogin(errors.New("the bridge stopped before the sign-in was finished"))
+}
+
+// Close stops all work and waits for it. A refresh gets a moment to finish,
+// because its answer may hold the only refresh token that still works.
+func (t *Transport) Close() {
+	t.StopLogins()
+	defer time.AfterFunc(closeGrace, t.endLife).Stop()
+	t.running.Lock()
+	defer t.running.Unlock()
+	t.endLife()
+}
+
+// RoundTrip sends req with the token, and again with a better one if the
+// server refuses it. An error that has a SignInFailed method means that the
+// server did not run the request.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if !sameOrigin(req.URL, t.cfg.Server) {
+		return t.cfg.Base.RoundTrip(req)
+	}
+	began := time.Now()
+	tok, err := t.token.Load(), error(nil)
+	if tok.due(began) {
+		if tok, err = t.renew(req.Context(), need{stale: tok}); err != nil {
+			if req.Body != nil {
+				req.Body.Close()
+			}
+			return nil, t.failed(err)
+		}
+	}
+	body := req.Body
+	for renewals, stepUps := 0, 0; ; renewals++ {
+		resp, err := t.cfg.Base.RoundTrip(signed(req, body, tok))
+		if err != nil || !t.wantsBetterToken(resp) {
+			return resp, err
+		}
+		resp.Body.Close()
+		n := t.needAfter(req, resp, tok, began)
+		if n.status == http.StatusForbidden {
+			stepUps++
+		}
+		if renewals == maxRenewals || stepUps > maxStepUps {
+			return nil, t.failed(fmt.Errorf("the server still answers %d after %d new tokens", n.status, renewals))
+		}
+		if tok, err = t.renew(req.Context(), n); err != nil {
+			return nil, t.failed(err)
+		}
+		if body, err = rewind(req); err != nil {
+			return nil, t.failed(err)
+		}
+	}
+}
+
+// signed returns req with the given body and token. It shares what it does
+// not change.
+func signed(req *http.Request, body io.ReadCloser, tok *token) *http.Request {
+	out := *req
+	out.Body = body
+	if tok.value != "" {
+		out.Header = make(http.Header, len(req.Header)+1)
+		maps.Copy(out.Header, req.Header)
+		out.Header["Authorization"] = tok.header
+	}
+	return &out
+}
+
+func rewind(req *http.Request) (io.ReadCloser, error) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return req.Body, nil
+	}
+	if req.GetBody == nil {
+		return nil, errors.New("the request cannot be sent again: it has no GetBody")
+	}
+	return req.GetBody()
+}
+
+func (t *Transport) wantsBetterToken(resp *http.Response) bool {
+	if resp.StatusCode == http.StatusForbidden {
+		return t.cfg.TokenCommand == "" && parseChallenge(resp.Header).problem == "insufficient_scope"
+	}
+	return resp.StatusCode == http.StatusUnauthorized
+}
+
+// needAfter describes the refusal of a request that was first sent at began.
+func (t *Transport) needAfter(req *http.Request, resp *http.Response, tok *token, began time.Time) need {
+	if resp.StatusCode == http.StatusUnauthorized && !tok.signedIn.Before(began) {
+		tok.refused.Store(true)
+	}
+	return need{
+		stale:     tok,
+		status:    resp.StatusCode,
+		challenge: parseChallenge(resp.Header),
+		renewed:   !tok.issued.Before(began),
+		mayLogIn:  t.mayLogIn(req),
+	}
+}
+
+// mayLogIn reports whether req is worth a browser tab. The DELETE that closes
+// a session is not. A conversation's listening stream reconnects by itself
+// with nobody waiting, so it may begin only the first login.
+func (t *Transport) mayLogIn(req *http.Request) bool {
+	listening := req.Method == http.MethodGet &&
+		(req.Header.Get("Mcp-Session-Id") != "" || req.Header.Get("Mcp-Protocol-Version") != "")
+	if listening {
+		return !t.triedLogin.Load()
+	}
+	return req.Method != http.MethodDelete
+}
