@@ -123,6 +123,7 @@ type callback struct {
 	attempt *attempt
 	query   url.Values
 	outcome chan error
+	shown   chan struct{} // closed when the page has been sent
 }
 
 // awaitCallback serves the callback until an open attempt comes back.
@@ -148,7 +149,7 @@ func (l *login) awaitCallback(listeners []net.Listener) (*grant, error) {
 	case c := <-callbacks:
 		g, err := l.finish(c.attempt, l.redeem(c.attempt, c.query), c.query.Get("code"), c.attempt.Verifier)
 		c.outcome <- err
-		<-c.outcome // closed when the page has been sent
+		<-c.shown
 		return g, err
 	}
 }
@@ -161,10 +162,10 @@ func (l *login) serveCallback(ctx context.Context, w http.ResponseWriter, query 
 		if subtle.ConstantTimeCompare([]byte(a.State), []byte(query.Get("state"))) != 1 {
 			continue
 		}
-		c := callback{attempt: a, query: query, outcome: make(chan error)}
+		c := callback{attempt: a, query: query, outcome: make(chan error), shown: make(chan struct{})}
 		select {
 		case callbacks <- c:
-			defer close(c.outcome)
+			defer close(c.shown)
 			writeOutcome(w, l.cfg.Server.Host, <-c.outcome)
 			return
 		case <-ctx.Done():
