@@ -163,9 +163,10 @@ func (l *Link) abandon(x *Exchange, cause error) {
 }
 
 // Settled reports whether x has its outcome.
-func (x *Exchange) Settled() bool { return isClosed(x.done) }
+func (x *Exchange) Settled() bool { return IsClosed(x.done) }
 
-func isClosed(c <-chan struct{}) bool {
+// IsClosed reports whether a channel such as Conn.Done is closed.
+func IsClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:
 		return true

@@ -77,7 +77,7 @@ func (o *outbox) send(ctx context.Context, message io.WriterTo) error {
 	case <-written:
 		return nil
 	case <-o.closed:
-		if isClosed(written) {
+		if IsClosed(written) {
 			return nil
 		}
 		return io.ErrClosedPipe

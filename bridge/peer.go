@@ -93,6 +93,9 @@ var (
 	// by exiting, or with an HTTP status such as 400. It is evidence of the server's era.
 	ErrRejected = errors.New("the server rejected the message")
 
+	// ErrHandshake marks a server that refused initialize.
+	ErrHandshake = errors.New("the server refused the handshake")
+
 	// ErrShutdown is the cause that ends open calls when the bridge stops.
 	ErrShutdown = framing.Errorf(framing.CodeUnavailable, "the bridge is shutting down; the call may have run")
 )

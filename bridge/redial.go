@@ -27,10 +27,7 @@ var errClosed = framing.Errorf(framing.CodeUnavailable, "the conversation with t
 // new one once for all who wait, and replays the handshake, the log level and the
 // subscriptions. It opens the first on first use.
 type Redialer struct {
-	// Eager reports whether someone is listening, so that a lost conversation must come
-	// back without waiting for a call. It is optional, and set before the first use.
-	Eager func() bool
-
+	eager    func() bool
 	dial     Dial
 	home     Caller
 	life     context.Context
@@ -52,9 +49,10 @@ type dialed struct {
 	worked atomic.Bool
 }
 
-// Redial returns a Redialer that dials as the identity in ctx.
-func Redial(ctx context.Context, dial Dial, home Caller) *Redialer {
-	r := &Redialer{dial: dial, home: home, pause: NewBackOff(longestWait), recorded: map[string]framing.Message{}}
+// Redial returns a Redialer that dials as the identity in ctx. While eager reports true,
+// someone is listening, so a lost conversation comes back without waiting for a call.
+func Redial(ctx context.Context, dial Dial, home Caller, eager func() bool) *Redialer {
+	r := &Redialer{eager: eager, dial: dial, home: home, pause: NewBackOff(longestWait), recorded: map[string]framing.Message{}}
 	r.life, r.end = context.WithCancelCause(WithIdentity(context.Background(), Identity(ctx)))
 	return r
 }
@@ -93,45 +91,55 @@ func (r *Redialer) Notify(ctx context.Context, n framing.Message) error {
 // use runs send, and again if the conversation ended before the message went out.
 func (r *Redialer) use(ctx context.Context, send func(*dialed) error) error {
 	for resends := 0; ; resends++ {
-		d, err := r.acquire(ctx)
+		d, err := r.conversation(ctx)
 		if err != nil {
-			return err
+			return Mark(err, ErrNotSent)
 		}
-		err = send(d)
-		d.calls.Done()
-		if !errors.Is(err, ErrNotSent) || !isClosed(d.Done()) || resends == maxResends || ctx.Err() != nil {
+		held := r.hold(d)
+		if err = send(d); held {
+			d.calls.Done()
+		}
+		if !errors.Is(err, ErrNotSent) || !IsClosed(d.Done()) || resends == maxResends || ctx.Err() != nil {
 			return err
 		}
 	}
 }
 
-// acquire returns the current conversation, with a call added to it.
-func (r *Redialer) acquire(ctx context.Context) (*dialed, error) {
-	for opened := false; ; opened = true {
-		r.mu.Lock()
-		d := r.current
-		if d != nil && (opened || !isClosed(d.Done())) {
-			d.calls.Add(1)
-			r.mu.Unlock()
-			return d, nil
-		}
-		r.mu.Unlock()
-		select {
-		case outcome := <-r.opening.DoChan("", func() (any, error) { return nil, r.open() }):
-			if outcome.Err != nil {
-				return nil, Mark(outcome.Err, ErrNotSent)
-			}
-		case <-ctx.Done():
-			return nil, Mark(context.Cause(ctx), ErrNotSent)
-		}
-	}
-}
-
-func (r *Redialer) open() error {
+// hold keeps d from being closed under a call. One that is retired takes no more calls.
+func (r *Redialer) hold(d *dialed) bool {
 	r.mu.Lock()
-	if r.life.Err() != nil || r.current != nil && !isClosed(r.current.Done()) {
+	defer r.mu.Unlock()
+	if r.current == d {
+		d.calls.Add(1)
+	}
+	return r.current == d
+}
+
+func (r *Redialer) conversation(ctx context.Context) (*dialed, error) {
+	r.mu.Lock()
+	d := r.current
+	r.mu.Unlock()
+	if d != nil && !IsClosed(d.Done()) {
+		return d, nil
+	}
+	return Share(ctx, &r.opening, r.open)
+}
+
+// Share runs work once for all who ask while it runs. A caller that gives up leaves it running.
+func Share[T any](ctx context.Context, group *singleflight.Group, work func() (T, error)) (result T, err error) {
+	select {
+	case outcome := <-group.DoChan("", func() (any, error) { return work() }):
+		return outcome.Val.(T), outcome.Err
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
+	}
+}
+
+func (r *Redialer) open() (*dialed, error) {
+	r.mu.Lock()
+	if d := r.current; r.life.Err() != nil || d != nil && !IsClosed(d.Done()) {
 		r.mu.Unlock()
-		return context.Cause(r.life)
+		return d, context.Cause(r.life)
 	}
 	r.retire()
 	wait := time.Until(r.openAt)
@@ -140,11 +148,11 @@ func (r *Redialer) open() error {
 	defer r.watchers.Done()
 
 	if err := Sleep(r.life, wait); err != nil {
-		return err
+		return nil, err
 	}
 	conn, err := r.dial(r.life, r.home)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = r.replay(conn)
 	d := &dialed{Conn: conn, opened: time.Now()}
@@ -159,7 +167,7 @@ func (r *Redialer) open() error {
 	if err != nil {
 		conn.Close()
 	}
-	return err
+	return d, err
 }
 
 // retire lets go of a conversation that has ended. One that never did any work delays
@@ -193,12 +201,18 @@ func (r *Redialer) watch(d *dialed) {
 	if r.current == d {
 		r.retire()
 	}
+	unattended := 4 * time.Until(r.openAt)
 	r.mu.Unlock()
+	// A server that dies again and again is restarted ever less often.
+	if Sleep(r.life, unattended) != nil {
+		return
+	}
 	Persist(r.life, func() bool {
-		if r.Eager == nil || !r.Eager() {
+		if !r.eager() {
 			return true
 		}
-		return r.use(r.life, func(*dialed) error { return nil }) == nil
+		_, err := r.conversation(r.life)
+		return err == nil
 	})
 }
 
@@ -235,7 +249,9 @@ func (r *Redialer) replay(conn Conn) error {
 		var err error
 		switch m := recorded[key]; {
 		case m.Method() == framing.Initialize:
-			greeting, err = Result(conn.Call(ctx, m, Nobody))
+			if greeting, err = Result(conn.Call(ctx, m, Nobody)); greeting.IsError() {
+				err = Mark(err, ErrHandshake)
+			}
 		case m.IsRequest():
 			_, err = conn.Call(ctx, m, Nobody) // the server may no longer have the resource
 		default:

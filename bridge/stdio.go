@@ -209,7 +209,7 @@ func (s *Stdio) prepareCall(peer Peer, req framing.Message, reply func(framing.M
 	return func() {
 		defer done()
 		defer end()
-		if before != nil && !isClosed(before) {
+		if before != nil && !IsClosed(before) {
 			select {
 			case <-before:
 			case <-ctx.Done():

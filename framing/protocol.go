@@ -95,3 +95,11 @@ func (m Message) Name() (name string, ok bool) {
 	}
 	return m.Get(key).Text(), true
 }
+
+// CheckMeta refuses a modern request that lacks a field which every one must have.
+func CheckMeta(req Message) error {
+	if !req.Meta(MetaVersion).IsString() || !req.Meta(MetaCapabilities).IsObject() {
+		return Errorf(CodeInvalidParams, "a %s request needs %q and %q in params._meta", ModernVersion, MetaVersion, MetaCapabilities)
+	}
+	return nil
+}

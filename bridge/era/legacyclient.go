@@ -1,0 +1,221 @@
+package era
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// maxRounds stops a server that never has enough input.
+const maxRounds = 64
+
+// A legacyClient makes a modern server look like a legacy one, for one client.
+type legacyClient struct {
+	server     bridge.Peer
+	own        bridge.Conn // the server's conversation, unless it is shared
+	home       bridge.Caller
+	life       context.Context
+	end        context.CancelCauseFunc
+	modernOnly bool
+	feeds      feeds
+	wrapped    sync.Map // the names of tools whose output is wrapped in an object
+
+	mu    sync.Mutex
+	terms terms
+}
+
+// terms are what the handshake and logging/setLevel have settled.
+type terms struct {
+	version            string       // the client's
+	meta               framing.JSON // for every request
+	serverCapabilities framing.JSON
+}
+
+func newLegacyClient(ctx context.Context, server bridge.Peer, own bridge.Conn, home bridge.Caller) *legacyClient {
+	c := &legacyClient{server: server, own: own, home: home}
+	c.life, c.end = context.WithCancelCause(bridge.WithIdentity(context.Background(), bridge.Identity(ctx)))
+	return c
+}
+
+func (c *legacyClient) Done() <-chan struct{} {
+	if c.own != nil {
+		return c.own.Done()
+	}
+	return c.life.Done()
+}
+
+func (c *legacyClient) Close() {
+	if c.end(errSessionClosed); c.own != nil {
+		c.own.Close()
+	}
+}
+
+var errSessionClosed = framing.Errorf(framing.CodeUnavailable, "the session was closed")
+
+func (c *legacyClient) agreed() terms {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.terms
+}
+
+// Call implements bridge.Peer for a legacy request.
+func (c *legacyClient) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	var err error
+	switch method := req.Method(); {
+	case method == framing.Initialize:
+		return c.initialize(ctx, req)
+	case method == framing.Ping:
+	case method == framing.SetLevel:
+		err = c.setLevel(req.Get("level"))
+	case method == framing.Subscribe:
+		err = c.subscribe(ctx, req.Get("uri").Clone())
+	case method == framing.Unsubscribe:
+		c.unsubscribe(ctx, req.Get("uri"))
+	case method == framing.Discover || method == framing.Listen || strings.HasPrefix(method, "tasks/"):
+		err = noSuchMethod(req)
+	default:
+		return c.forward(ctx, req, caller)
+	}
+	return framing.NewResult(req.ID(), "{}"), err
+}
+
+// Notify implements bridge.Peer.
+func (c *legacyClient) Notify(ctx context.Context, n framing.Message) error {
+	switch n.Method() {
+	case framing.Initialized:
+		c.watchLists(ctx)
+		return nil
+	case "notifications/roots/list_changed", framing.Progress:
+		return nil // a modern server asks for roots each time, and has no open question
+	}
+	return c.server.Notify(ctx, c.agreed().toModern(n))
+}
+
+func (c *legacyClient) initialize(ctx context.Context, req framing.Message) (framing.Message, error) {
+	capabilities := withoutTasks(req.Get("capabilities").Or("{}"))
+	if roots := capabilities.Get("roots"); roots.IsSet() {
+		capabilities = capabilities.With("roots", roots.With("listChanged", ""))
+	}
+	t := terms{version: strings.Clone(req.Get("protocolVersion").Text()), meta: framing.Object(
+		framing.MetaVersion, framing.Quote(framing.ModernVersion), framing.MetaClient, req.Get("clientInfo").Or(""), framing.MetaCapabilities, capabilities)}
+	if !framing.IsLegacyVersion(t.version) {
+		t.version = framing.LegacyVersion
+	}
+	discover := framing.NewRequest(framing.Discover, "{}")
+	found, err := c.server.Call(ctx, t.toModern(discover), bridge.Nobody)
+	if version := modernVersionIn(found); found.IsError() && version != "" {
+		t.meta = t.meta.With(framing.MetaVersion, framing.Quote(version))
+		found, err = c.server.Call(ctx, t.toModern(discover), bridge.Nobody)
+	}
+	if found, err = bridge.Result(found, err); err != nil {
+		return found, err
+	} else if modernVersionIn(found) == "" {
+		return found, framing.Errorf(framing.CodeUnavailable, "the server supports no modern protocol version")
+	}
+	t.serverCapabilities = withoutTasks(found.Get("capabilities").Or("{}"))
+	c.mu.Lock()
+	c.terms = t
+	c.modernOnly = !slices.ContainsFunc(slices.Collect(found.Get("supportedVersions").Items()),
+		func(v framing.JSON) bool { return framing.IsLegacyVersion(v.Text()) })
+	c.mu.Unlock()
+	return framing.NewResult(req.ID(), framing.Object(
+		"protocolVersion", framing.Quote(t.version), "capabilities", t.serverCapabilities,
+		"serverInfo", found.Meta(framing.MetaServer).Or(found.Get("serverInfo")).Or(anonymous),
+		"instructions", found.Get("instructions").Or(""))), nil
+}
+
+func (c *legacyClient) setLevel(level framing.JSON) error {
+	if severity(level) < 0 {
+		return badLevel(level)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.terms.meta = c.terms.meta.With(framing.MetaLogLevel, level)
+	return nil
+}
+
+// toModern adds to a request what the handshake said.
+func (t terms) toModern(req framing.Message) framing.Message {
+	if req.Get("_meta") == "" {
+		return req.With("_meta", t.meta)
+	}
+	for key, value := range t.meta.Members() {
+		req = req.WithMeta(key, value)
+	}
+	return req
+}
+
+// forward makes the call, and puts each input_required to the client as requests.
+func (c *legacyClient) forward(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	t := c.agreed()
+	next := t.toModern(req)
+	if req.Method() == framing.CallTool {
+		next = next.With("task", "")
+	}
+	for round := range maxRounds {
+		resp, err := c.server.Call(ctx, next, caller)
+		if err != nil {
+			return resp, err
+		}
+		if resp.Get("resultType").Text() != "input_required" {
+			return c.toLegacy(t.version, req, resp), nil
+		}
+		answers, err := t.askClient(ctx, resp.Get("inputRequests"), caller)
+		if err == nil && answers == "" {
+			// The server only wants to be called again; do not spin.
+			err = bridge.Sleep(ctx, time.Duration(min(round, 10))*50*time.Millisecond)
+		}
+		if err != nil {
+			return resp, err
+		}
+		next = next.With("inputResponses", answers).With("requestState", resp.Get("requestState").Or(""))
+	}
+	return framing.Message{}, framing.Errorf(framing.CodeInternal, "the server still wanted input after %d rounds", maxRounds)
+}
+
+// askClient asks all questions at once, and returns the inputResponses.
+func (t terms) askClient(ctx context.Context, inputs framing.JSON, caller bridge.Caller) (answers framing.JSON, failure error) {
+	ctx, withdraw := context.WithCancelCause(ctx)
+	defer withdraw(nil)
+	var pairs []framing.JSON
+	var waits []bridge.Wait
+	for key, input := range inputs.Members() {
+		question := t.questionFor(input)
+		if pairs = append(pairs, framing.JSON(key), ""); canAnswer(t.meta.Get(framing.MetaCapabilities), question) {
+			waits = append(waits, caller.Ask(ctx, question))
+		} else {
+			waits = append(waits, bridge.Refuse(cannotAnswer(question)))
+		}
+	}
+	for i, wait := range waits {
+		answer, err := wait()
+		if err == nil && answer.IsError() {
+			err = framing.Errorf(framing.CodeRefused, "the client did not answer the server's question: %.300q", answer.Get("message").Text())
+		}
+		if pairs[2*i+1] = answer.Get(); err != nil && failure == nil {
+			failure = err
+			withdraw(err)
+		}
+	}
+	if pairs == nil || failure != nil {
+		return "", failure
+	}
+	return framing.Object(pairs...), nil
+}
+
+func (t terms) questionFor(input framing.JSON) framing.Message {
+	question := framing.NewRequest(input.Get("method").Text(), input.Get("params").Or(""))
+	switch {
+	case question.Method() == framing.Elicit && question.Get("mode").Text() == "url":
+		return question.With("elicitationId", question.Get("elicitationId").Or(framing.Quote(rand.Text())))
+	case question.Method() == framing.Sample:
+		return editMember(question, "messages", func(messages framing.JSON) framing.JSON { return olderMessages(t.version, messages) })
+	}
+	return question
+}

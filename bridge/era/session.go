@@ -1,0 +1,157 @@
+package era
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// A session is a legacy client's conversation. Its initialize goes to the server as it
+// is, and only a refusal puts a translator in between.
+type session struct {
+	router *Router
+	home   bridge.Caller
+	life   context.Context
+	end    context.CancelFunc
+
+	mu       sync.Mutex
+	conn     bridge.Conn
+	greeting bool // conn may be replaced, so its end is not the session's
+}
+
+func (r *Router) openSession(ctx context.Context, home bridge.Caller) (bridge.Conn, error) {
+	if r.Shared {
+		return newLegacyClient(ctx, r, nil, home), nil
+	}
+	conn, err := r.Dial(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{router: r, home: home}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.use(conn)
+	return s, nil
+}
+
+func (s *session) use(conn bridge.Conn) {
+	s.mu.Lock()
+	s.conn = conn
+	s.mu.Unlock()
+	go func() {
+		select {
+		case <-conn.Done():
+			s.checkAlive()
+		case <-s.life.Done():
+			conn.Close()
+		}
+	}()
+}
+
+func (s *session) current() bridge.Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.conn
+}
+
+func (s *session) checkAlive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.greeting && bridge.IsClosed(s.conn.Done()) {
+		s.end()
+	}
+}
+
+func (s *session) setGreeting(greeting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.greeting = greeting
+}
+
+func (s *session) Done() <-chan struct{} { return s.life.Done() }
+
+func (s *session) Close() {
+	s.end()
+	s.current().Close()
+}
+
+func (s *session) Notify(ctx context.Context, n framing.Message) error {
+	defer s.checkAlive()
+	return s.current().Notify(ctx, n)
+}
+
+func (s *session) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
+	if req.Method() == framing.Initialize && !s.router.NoTranslate {
+		s.setGreeting(true)
+		resp, err = s.initialize(ctx, req, caller)
+		s.setGreeting(false)
+	} else if resp, err = s.current().Call(ctx, req, caller); err == nil {
+		return resp, nil
+	}
+	s.checkAlive()
+	return resp, err
+}
+
+func (s *session) initialize(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if s.router.isModernOnly() {
+		if resp, ok := s.translate(ctx, req, caller); ok {
+			return resp, nil
+		}
+		s.router.setModernOnly(false)
+		if err := s.redial(ctx); err != nil {
+			return framing.Message{}, err
+		}
+	}
+	start := time.Now()
+	resp, err := s.current().Call(ctx, req, caller)
+	accepted := err == nil && !resp.IsError() && !framing.IsModernVersion(resp.Get("protocolVersion").Text())
+	if accepted || !isVerdict(err) || s.redial(ctx) != nil {
+		return resp, err
+	}
+	// The new process will take about as long to start as the last one did.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Since(start)+patience)
+	defer cancel()
+	if translated, ok := s.translate(ctx, req, caller); ok {
+		return translated, nil
+	}
+	s.current().Close()
+	return resp, err
+}
+
+// redial starts afresh, since a process stays in the era of its first message.
+func (s *session) redial(ctx context.Context) error {
+	s.current().Close()
+	conn, err := s.router.Dial(ctx, s.home)
+	if err == nil {
+		s.use(conn)
+	}
+	return err
+}
+
+// translate reports whether the server is modern, and if so answers initialize for it.
+func (s *session) translate(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, bool) {
+	conn := s.current()
+	translator := newLegacyClient(ctx, conn, conn, s.home)
+	resp, err := translator.Call(ctx, req, caller)
+	if err != nil {
+		return resp, false
+	}
+	s.use(translator)
+	s.router.setModernOnly(translator.modernOnly && !s.router.OneClient)
+	return resp, true
+}
+
+func (r *Router) isModernOnly() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.modernOnly
+}
+
+// setModernOnly spares later sessions a process that would only refuse them.
+func (r *Router) setModernOnly(modernOnly bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.modernOnly = modernOnly
+}

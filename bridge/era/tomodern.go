@@ -1,0 +1,109 @@
+package era
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"mcp-bridge/framing"
+)
+
+// anonymous stands in for a client or server that gave no name, where the other era needs one.
+const anonymous = `{"name":"mcp-bridge","version":"1"}`
+
+// withoutTasks leaves tasks out of capabilities: those of the two eras are different things.
+func withoutTasks(capabilities framing.JSON) framing.JSON {
+	capabilities = capabilities.With("tasks", "")
+	if extensions := capabilities.Get("extensions"); extensions != "" {
+		capabilities = capabilities.With("extensions", extensions.With("io.modelcontextprotocol/tasks", ""))
+	}
+	return capabilities
+}
+
+func isCacheable(method string) bool {
+	switch method {
+	case framing.Discover, framing.ListTools, "prompts/list", "resources/list", "resources/templates/list", framing.ReadResource:
+		return true
+	}
+	return false
+}
+
+func noSuchMethod(req framing.Message) error {
+	return framing.Errorf(framing.CodeMethodNotFound, "the method %q does not cross between the eras of this client and this server", req.Method())
+}
+
+// check refuses what a modern server would refuse.
+func (g *greeting) check(req framing.Message) error {
+	switch version, level := req.Meta(framing.MetaVersion), req.Meta(framing.MetaLogLevel); {
+	case version.Text() != framing.ModernVersion:
+		return &framing.Error{
+			Code: framing.CodeUnsupportedVersion, Err: errors.New("unsupported protocol version; use " + framing.ModernVersion),
+			Data: framing.Object("supported", g.versions(), "requested", version),
+		}
+	case framing.IsRemoved(req.Method()) || strings.HasPrefix(req.Method(), "tasks/"):
+		return noSuchMethod(req)
+	case level.IsSet() && severity(level) < 0:
+		return badLevel(level)
+	}
+	return framing.CheckMeta(req)
+}
+
+func (g *greeting) versions() framing.JSON {
+	if framing.IsLegacyVersion(g.version.Text()) {
+		return framing.Array(framing.Quote(framing.ModernVersion), g.version)
+	}
+	return framing.Array(framing.Quote(framing.ModernVersion))
+}
+
+func (g *greeting) discovery(req framing.Message) framing.Message {
+	return framing.NewResult(req.ID(), framing.Object(
+		"supportedVersions", g.versions(), "capabilities", g.capabilities, "instructions", g.instructions.Or("")))
+}
+
+// toModern adds to a legacy response what the modern era requires.
+func (g *greeting) toModern(req, resp framing.Message) (framing.Message, error) {
+	switch {
+	case resp.Code() == framing.CodeResourceNotFound:
+		return resp.With("code", framing.Int(framing.CodeInvalidParams)), nil
+	case resp.Code() == framing.CodeURLRequired:
+		return askForURLs(req, resp)
+	case resp.IsError():
+		return resp, nil
+	}
+	if resp.Get("resultType") == "" {
+		resp = resp.With("resultType", `"complete"`)
+		if isCacheable(req.Method()) {
+			resp = resp.With("ttlMs", "0").With("cacheScope", `"private"`)
+		}
+	}
+	return resp.WithMeta(framing.MetaServer, g.info.Or("")), nil
+}
+
+const urlKeyPrefix = "url"
+
+// askForURLs turns a legacy "visit these pages first" error into input_required. The
+// server has finished with the call, so the retry runs it anew, and needs no state.
+func askForURLs(req, resp framing.Message) (framing.Message, error) {
+	var pairs []framing.JSON
+	for params := range resp.Get("data", "elicitations").Items() {
+		pairs = append(pairs, framing.JSON(urlKeyPrefix+strconv.Itoa(len(pairs)/2+1)), asInput(framing.Elicit, params))
+	}
+	if _, mayAsk := req.Name(); !mayAsk || pairs == nil {
+		return resp.With("code", framing.Int(framing.CodeInternal)), nil
+	}
+	if !req.Meta(framing.MetaCapabilities).Get("elicitation", "url").IsSet() {
+		data := resp.Get("data").With("requiredCapabilities", `{"elicitation":{"url":{}}}`)
+		return resp.With("code", framing.Int(framing.CodeMissingCapability)).With("data", data), nil
+	}
+	return inputRequired(req, framing.Object(pairs...), ""), nil
+}
+
+// declinedURL ends the retry of a user who would not visit a page: the server would only ask again.
+func declinedURL(req framing.Message) error {
+	for key, answer := range req.Get("inputResponses").Members() {
+		if strings.HasPrefix(key, urlKeyPrefix) && answer.Get("action").Text() != "accept" {
+			return framing.Errorf(framing.CodeRefused, "the server needs the user to visit a page first, and the user declined")
+		}
+	}
+	return nil
+}
