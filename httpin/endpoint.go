@@ -1,0 +1,193 @@
+// Package httpin offers a bridge.Server over Streamable HTTP, to clients of both eras.
+//
+// A request passes [Gate] and [Require] on its way to [Endpoint], where to start reading.
+// modern.go serves stateless requests, and legacy.go and session.go serve sessions.
+package httpin
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// Config configures an Endpoint.
+type Config struct {
+	Server      bridge.Server
+	MaxRequest  int    // bytes in a request body
+	LimitFlag   string // the flag that raises MaxRequest
+	SessionIdle time.Duration
+	Log         *slog.Logger
+}
+
+// An Endpoint is the handler of one MCP URL.
+type Endpoint struct {
+	Config
+	load          *bridge.Load
+	params        framing.ParamIndex
+	listening     context.Context
+	stopListening context.CancelCauseFunc
+
+	mu       sync.Mutex
+	sessions map[string]*session
+}
+
+// New returns an Endpoint.
+func New(config Config) *Endpoint {
+	e := &Endpoint{Config: config, load: bridge.NewLoad(config.MaxRequest), sessions: map[string]*session{}}
+	e.listening, e.stopListening = context.WithCancelCause(context.Background())
+	return e
+}
+
+// NewServer returns an HTTP server with timeouts that suit long calls and streams.
+// Cancelling calls ends the modern requests that are open, with its cause as their error.
+func NewServer(calls context.Context, handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:     handler,
+		BaseContext: func(net.Listener) context.Context { return calls },
+		ReadTimeout: stallLimit, // net/http lifts it once the body is read
+		// Longer than any client's, since one that reuses a connection just as it closes
+		// cannot know whether its call ran.
+		IdleTimeout: 15 * time.Minute,
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}
+
+// EndListens ends the streams that only listen, as the first step of a shutdown.
+func (e *Endpoint) EndListens() { e.stopListening(bridge.ErrShutdown) }
+
+// Close ends every session.
+func (e *Endpoint) Close() {
+	e.EndListens()
+	for _, s := range e.allSessions() {
+		s.close(bridge.ErrShutdown)
+	}
+}
+
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	modern := framing.IsModernVersion(r.Header.Get(framing.HeaderVersion)) && r.Header.Get(framing.HeaderSession) == ""
+	switch {
+	case r.Method == http.MethodPost:
+		e.post(w, r)
+	case r.Method == http.MethodGet && !modern:
+		e.listenToSession(w, r)
+	case r.Method == http.MethodDelete && !modern:
+		e.deleteSession(w, r)
+	default:
+		w.Header().Set("Allow", "POST")
+		http.Error(w, "mcp-bridge: use POST; only a legacy session has GET and DELETE", http.StatusMethodNotAllowed)
+	}
+}
+
+func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
+	reply := newStream(w, r, acceptedBy(r))
+	if reply.accepts == (accepted{}) {
+		http.Error(w, "mcp-bridge: the Accept header must allow application/json or text/event-stream", http.StatusNotAcceptable)
+		return
+	}
+	body, free, err := e.readBody(r)
+	if err != nil {
+		e.refuse(w, r, err)
+		return
+	}
+	defer free()
+	if framing.IsBatch(body) {
+		e.postBatch(reply, r, body)
+		return
+	}
+	m, err := framing.Parse(body)
+	if err != nil {
+		e.refuse(w, r, err)
+		return
+	}
+	m = framing.TraceToMeta(m, r.Header)
+	if m.IsModern() || framing.IsModernVersion(r.Header.Get(framing.HeaderVersion)) {
+		e.postModern(reply, r, m)
+	} else {
+		e.postLegacy(reply, r, m)
+	}
+}
+
+// readBody counts a body against the limit on bytes in flight before it reads any of it.
+func (e *Endpoint) readBody(r *http.Request) (body string, free func(), err error) {
+	size := int(min(r.ContentLength, int64(e.MaxRequest)))
+	if size < 0 {
+		size = e.MaxRequest
+	}
+	if free, err = e.load.Reserve(size); err != nil {
+		return "", nil, err
+	}
+	if body, err = framing.ReadBody(r.Body, r.ContentLength, e.MaxRequest, e.LimitFlag); err != nil {
+		free()
+	} else if len(body) < size {
+		free()
+		free, err = e.load.Reserve(len(body))
+	}
+	return body, free, err
+}
+
+// refuse answers a request whose body is no message.
+func (e *Endpoint) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	bad, isBad := errors.AsType[*framing.BadMessage](err)
+	switch {
+	case framing.CodeOf(err) == framing.CodeOverloaded:
+		overloaded(w, err)
+	case !isBad:
+		writeError(w, http.StatusRequestTimeout, "", framing.Errorf(framing.CodeInvalidRequest, "the request body did not arrive whole within %v", stallLimit))
+	default:
+		client := new(bridge.Client)
+		if s := e.find(r); s != nil {
+			client = &s.client // so that a bad answer fails its question
+		}
+		status, response := http.StatusBadRequest, client.Reject(bad)
+		if response.Code() == framing.CodeTooLarge {
+			status = http.StatusRequestEntityTooLarge
+		}
+		writeJSON(w, status, response, response.Len())
+	}
+}
+
+func overloaded(w http.ResponseWriter, err error) {
+	w.Header().Set("Retry-After", "1")
+	writeError(w, http.StatusServiceUnavailable, "", err)
+}
+
+// notify passes a notification on, and reports whether it did. If not, it has replied.
+func (e *Endpoint) notify(ctx context.Context, w http.ResponseWriter, peer bridge.Peer, n framing.Message) bool {
+	leave, err := e.load.Admit(false, 0)
+	if err != nil {
+		overloaded(w, err)
+		return false
+	}
+	defer leave()
+	if err := peer.Notify(ctx, n); err != nil {
+		writeError(w, http.StatusBadGateway, "", err)
+		return false
+	}
+	return true
+}
+
+// call passes a request on, within the limits on what is in flight.
+func (e *Endpoint) call(ctx context.Context, peer bridge.Peer, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	leave, err := e.load.Admit(req.Method() == framing.Listen, 0)
+	if err != nil {
+		return framing.Message{}, err
+	}
+	defer leave()
+	return peer.Call(ctx, req, caller)
+}
+
+// listenOn returns a context that ends when the stream's client falls behind, or the
+// bridge shuts down.
+func (e *Endpoint) listenOn(reply *stream) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(reply.request)
+	stop := context.AfterFunc(e.listening, func() { cancel(bridge.ErrShutdown) })
+	reply.overflow = cancel
+	return ctx, func() { stop(); cancel(nil) }
+}

@@ -1,0 +1,73 @@
+package httpin
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"mcp-bridge/framing"
+)
+
+// A Gate keeps out web pages. It refuses a foreign Host, which is how DNS rebinding
+// looks, and a foreign Origin. Its zero value allows loopback alone.
+type Gate struct {
+	Hosts   []string // in lower case, with or without a port
+	Origins []string // in lower case; these also get CORS headers
+	Next    http.Handler
+}
+
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	host := url.URL{Host: strings.ToLower(r.Host)}
+	if !IsLoopback(host.Hostname()) && !slices.Contains(g.Hosts, host.Host) && !slices.Contains(g.Hosts, host.Hostname()) {
+		http.Error(w, fmt.Sprintf("mcp-bridge: the host %q is not allowed; behind a proxy, name it with --allow-host", r.Host), http.StatusForbidden)
+		return
+	}
+	switch origins := r.Header["Origin"]; {
+	case len(origins) == 0:
+	case len(origins) == 1 && slices.Contains(g.Origins, strings.ToLower(origins[0])):
+		if allowCrossOrigin(w, r) {
+			return
+		}
+	case len(origins) > 1 || !isOwnOrigin(origins[0], &host):
+		http.Error(w, fmt.Sprintf("mcp-bridge: the origin %q is not allowed; if you trust that page, name it with --allow-origin", origins[0]), http.StatusForbidden)
+		return
+	}
+	g.Next.ServeHTTP(w, r)
+}
+
+// IsLoopback reports whether a host name without a port means this machine.
+func IsLoopback(host string) bool {
+	if host == "127.0.0.1" || strings.EqualFold(host, "localhost") {
+		return true
+	}
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.Unmap().IsLoopback()
+}
+
+// isOwnOrigin counts a page on another local port as foreign: it is another program.
+func isOwnOrigin(origin string, host *url.URL) bool {
+	page, err := url.Parse(strings.ToLower(origin))
+	if err != nil || page.Scheme != "http" && page.Scheme != "https" {
+		return false
+	}
+	return page.Host == host.Host || IsLoopback(page.Hostname()) && IsLoopback(host.Hostname()) && page.Port() == host.Port()
+}
+
+// allowCrossOrigin sets the CORS headers, and reports whether it answered a preflight.
+func allowCrossOrigin(w http.ResponseWriter, r *http.Request) bool {
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
+	h.Set("Access-Control-Expose-Headers", framing.HeaderSession+", WWW-Authenticate, Retry-After")
+	h.Add("Vary", "Origin")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	h.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	h["Access-Control-Allow-Headers"] = r.Header["Access-Control-Request-Headers"] // Mcp-Param-* cannot be listed
+	h.Set("Access-Control-Max-Age", "600")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}

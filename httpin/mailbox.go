@@ -1,0 +1,72 @@
+package httpin
+
+import (
+	"slices"
+	"sync"
+
+	"mcp-bridge/framing"
+)
+
+// A mailbox sends what belongs to no request on one of a session's open streams, and
+// keeps it while there is none.
+type mailbox struct {
+	lock      sync.Mutex
+	calls     []*stream // replies to POSTs
+	listeners []*stream // replies to GETs
+	waiting   []framing.Message
+	backlog   int
+}
+
+func (b *mailbox) group(s *stream) *[]*stream {
+	if s.overflow != nil {
+		return &b.listeners
+	}
+	return &b.calls
+}
+
+// attach opens the stream, and gives it what has been waiting.
+func (b *mailbox) attach(s *stream) {
+	s.undelivered = b.post
+	s.open()
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	*b.group(s) = append(*b.group(s), s)
+	if len(b.waiting) > 0 {
+		b.waiting = slices.DeleteFunc(b.waiting, func(m framing.Message) bool {
+			taken := s.offer(m)
+			if taken {
+				b.backlog -= cost(m)
+			}
+			return taken
+		})
+	}
+}
+
+// detach closes the stream to further messages.
+func (b *mailbox) detach(s *stream) {
+	b.lock.Lock()
+	*b.group(s) = slices.DeleteFunc(*b.group(s), func(other *stream) bool { return other == s })
+	b.lock.Unlock()
+	s.close()
+}
+
+func (b *mailbox) post(m framing.Message) {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	first, second := b.listeners, b.calls
+	// A log most likely comes from a call, and on a call's stream it arrives before the
+	// result. A client may take a question there for that call's, so there must be just one.
+	if m.Method() == framing.Log || len(b.calls) == 1 && (m.IsRequest() || m.Method() == framing.Cancelled) {
+		first, second = second, first
+	}
+	for _, streams := range [...][]*stream{first, second} {
+		for _, s := range slices.Backward(streams) {
+			if s.offer(m) {
+				return
+			}
+		}
+	}
+	if hasRoom(b.backlog, m) {
+		b.waiting, b.backlog = append(b.waiting, m), b.backlog+cost(m)
+	}
+}

@@ -1,0 +1,64 @@
+package httpin
+
+import (
+	"net/http"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+func (e *Endpoint) postModern(reply *stream, r *http.Request, m framing.Message) {
+	if m.IsNotification() {
+		if e.notify(r.Context(), reply.w, e.Server.Modern, m) {
+			reply.w.WriteHeader(http.StatusAccepted)
+		}
+		return
+	}
+	if status, err := e.checkModern(reply, r, m); err != nil {
+		writeError(reply.w, status, m.ID(), err)
+		return
+	}
+	ctx := r.Context() // which ends when the client hangs up: that is how it cancels
+	if m.Method() == framing.Listen {
+		var release func()
+		ctx, release = e.listenOn(reply)
+		defer release()
+	}
+	reply.open()
+	resp, err := e.call(ctx, e.Server.Modern, m, reply)
+	resp, _ = bridge.Respond(ctx, m, resp, err)
+	if m.Method() == framing.ListTools {
+		e.params.Learn(resp.Get("tools"))
+	}
+	reply.finish(statusOf(resp), &resp, resp.Len())
+}
+
+func (e *Endpoint) checkModern(reply *stream, r *http.Request, req framing.Message) (status int, err error) {
+	switch {
+	case req.IsResponse():
+		return http.StatusBadRequest, framing.Errorf(framing.CodeInvalidRequest, "a %s client sends no responses; put answers in inputResponses", framing.ModernVersion)
+	case framing.IsRemoved(req.Method()):
+		return http.StatusNotFound, framing.Errorf(framing.CodeMethodNotFound, "%q was removed in %s; use it with a legacy protocol version", req.Method(), framing.ModernVersion)
+	case req.Method() == framing.Listen && !reply.accepts.events:
+		return http.StatusNotAcceptable, framing.Errorf(framing.CodeInvalidRequest, "to listen, the Accept header must allow %s", typeEvents)
+	}
+	if err := framing.CheckMeta(req); err != nil {
+		return http.StatusBadRequest, err
+	}
+	if e.params.Lacks(r.Header, req) {
+		// The client listed the tools before this process started. Should listing fail, so will the call.
+		tools, _ := bridge.ListTools(r.Context(), e.Server.Modern, req)
+		e.params.Learn(framing.Array(tools...))
+	}
+	return http.StatusBadRequest, framing.CheckMirror(r.Header, req, &e.params)
+}
+
+func statusOf(resp framing.Message) int {
+	switch resp.Code() {
+	case framing.CodeMethodNotFound:
+		return http.StatusNotFound
+	case framing.CodeHeaderMismatch, framing.CodeMissingCapability, framing.CodeUnsupportedVersion:
+		return http.StatusBadRequest
+	}
+	return http.StatusOK
+}

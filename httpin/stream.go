@@ -1,0 +1,229 @@
+package httpin
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+const (
+	keepAliveEvery = 15 * time.Second
+	stallLimit     = 30 * time.Second // for a client that does not read, or does not send
+	queueOverhead  = 512              // what a queued message costs beside its text
+)
+
+var (
+	errNotReading = framing.Errorf(framing.CodeOverloaded, "the client fell too far behind in reading this stream; listen again")
+
+	headerJSON = []string{typeJSON}
+)
+
+// A stream is the reply to one HTTP request. It holds its headers until there is something
+// to say, so that a lone response can be plain JSON with a fitting status.
+//
+// A goroutine writes the queue while there is one, and the handler writes the response
+// after that goroutine has finished: the two never write together.
+type stream struct {
+	w       http.ResponseWriter
+	request context.Context
+	accepts accepted
+
+	// overflow ends a listening stream that has fallen behind. It is nil for a call.
+	overflow context.CancelCauseFunc
+
+	// undelivered takes back what a broken stream could not write. It may be nil.
+	undelivered func(framing.Message)
+
+	started   bool // the SSE headers are out
+	keepAlive *time.Timer
+	pump      sync.WaitGroup
+
+	mu      sync.Mutex
+	queue   []framing.Message
+	backlog int
+	pumping bool
+	closed  bool
+}
+
+func newStream(w http.ResponseWriter, r *http.Request, accepts accepted) *stream {
+	return &stream{w: w, request: r.Context(), accepts: accepts}
+}
+
+// open starts the keep-alives. close or finish must follow.
+func (s *stream) open() {
+	if !s.accepts.events {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keepAlive = time.AfterFunc(keepAliveEvery, s.flush)
+}
+
+// flush sends the headers if they are not out, and a comment if there is nothing else.
+func (s *stream) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.startPump()
+}
+
+func (s *stream) startPump() {
+	if !s.pumping && !s.closed {
+		s.pumping = true
+		s.pump.Go(s.drain)
+	}
+}
+
+// offer queues m, and reports false if this stream cannot carry it. It never blocks.
+func (s *stream) offer(m framing.Message) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || !s.accepts.events || s.request.Err() != nil {
+		return false
+	}
+	if hasRoom(s.backlog, m) {
+		s.queue, s.backlog = append(s.queue, m), s.backlog+cost(m)
+		s.startPump()
+	} else if s.overflow != nil && !bridge.Expendable(m) {
+		s.overflow(errNotReading)
+	}
+	return true
+}
+
+// hasRoom lets progress and logs go first from a full queue, and a question never.
+func hasRoom(backlog int, m framing.Message) bool {
+	return m.IsRequest() || backlog < bridge.MaxBacklog || !bridge.Expendable(m) && backlog < 2*bridge.MaxBacklog
+}
+
+func cost(m framing.Message) int { return m.Len() + queueOverhead }
+
+// Tell implements bridge.Caller for a modern request.
+func (s *stream) Tell(n framing.Message) { s.offer(n) }
+
+// Ask implements bridge.Caller. A modern stream carries no requests.
+func (s *stream) Ask(ctx context.Context, question framing.Message) bridge.Wait {
+	return bridge.Nobody.Ask(ctx, question)
+}
+
+func (s *stream) drain() {
+	for batch := s.take(nil, true); batch != nil; batch = s.take(batch, false) {
+		if s.writeEvents(batch) != nil {
+			s.fail(batch)
+			return
+		}
+	}
+}
+
+// take returns the next messages to write, or nil when the pump should stop.
+func (s *stream) take(written []framing.Message, first bool) []framing.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range written {
+		s.backlog -= cost(m)
+	}
+	batch := s.queue
+	if s.queue = nil; batch == nil && first {
+		return []framing.Message{}
+	}
+	if s.pumping = batch != nil; !s.pumping && !s.closed {
+		s.keepAlive.Reset(keepAliveEvery)
+	}
+	return batch
+}
+
+func (s *stream) fail(batch []framing.Message) {
+	s.mu.Lock()
+	unwritten := append(batch, s.queue...)
+	s.closed, s.queue = true, nil
+	s.mu.Unlock()
+	for _, m := range unwritten {
+		if m.IsRequest() && s.undelivered != nil {
+			s.undelivered(m)
+		}
+	}
+}
+
+// writeEvents notices a failure when it flushes: the response's buffer keeps the first error.
+func (s *stream) writeEvents(batch []framing.Message) error {
+	s.startEvents()
+	if len(batch) == 0 {
+		_, _ = io.WriteString(s.w, ": keep-alive\n\n")
+	}
+	out := newPatientWriter(s.w)
+	defer out.release()
+	for _, m := range batch {
+		_ = framing.WriteEvent(out, m)
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return http.NewResponseController(s.w).Flush()
+}
+
+func (s *stream) startEvents() {
+	if !s.started {
+		s.started = true
+		h := s.w.Header()
+		h.Set("Content-Type", typeEvents)
+		h.Set("Cache-Control", "no-cache")
+		h.Set("X-Accel-Buffering", "no")
+		s.w.WriteHeader(http.StatusOK)
+	}
+}
+
+// close takes no more messages, and waits until the queue is written.
+func (s *stream) close() {
+	s.mu.Lock()
+	s.closed = true
+	if s.keepAlive != nil {
+		s.keepAlive.Stop()
+	}
+	s.mu.Unlock()
+	s.pump.Wait()
+}
+
+// finish writes the response. The status counts only if nothing has been sent yet.
+func (s *stream) finish(status int, response io.WriterTo, size int) {
+	if s.close(); !s.started && (s.accepts.json || status != http.StatusOK) {
+		writeJSON(s.w, status, response, size)
+		return
+	}
+	s.startEvents()
+	out := newPatientWriter(s.w)
+	defer out.release()
+	_ = framing.WriteEvent(out, response) // a client that has gone cannot be told
+	_ = out.Flush()
+}
+
+// finishSilently ends the reply to a request that was cancelled, and so has no response.
+func (s *stream) finishSilently() {
+	if s.close(); s.accepts.events {
+		s.startEvents()
+	} else {
+		s.w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// writeJSON writes a whole reply. A size of zero means unknown.
+func writeJSON(w http.ResponseWriter, status int, body io.WriterTo, size int) {
+	h := w.Header()
+	h["Content-Type"] = headerJSON
+	if size > 0 {
+		h["Content-Length"] = []string{strconv.Itoa(size)}
+	}
+	w.WriteHeader(status)
+	out := newPatientWriter(w)
+	defer out.release()
+	_, _ = body.WriteTo(out) // a client that has gone cannot be told
+	_ = out.Flush()
+}
+
+func writeError(w http.ResponseWriter, status int, id framing.JSON, err error) {
+	response := framing.NewError(id, err)
+	writeJSON(w, status, response, response.Len())
+}

@@ -1,0 +1,46 @@
+package httpin
+
+import (
+	"maps"
+	"strings"
+	"time"
+
+	"mcp-bridge/framing"
+)
+
+const (
+	longestTask = 24 * time.Hour // for one that the server keeps without limit
+	maxTasks    = 4096
+)
+
+// tasks are the legacy tasks whose results a client has yet to fetch, with when the server
+// forgets each. A session with one is not idle, though it has no request open.
+type tasks map[string]time.Time
+
+func (t tasks) any() bool {
+	maps.DeleteFunc(t, func(_ string, expires time.Time) bool { return time.Now().After(expires) })
+	return len(t) > 0
+}
+
+// followTask reads a request with its response, or a notification given twice.
+func (s *session) followTask(req, resp framing.Message) {
+	created := resp.Get("task")
+	if created == "" && !strings.Contains(req.Method(), "tasks/") {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := resp.Get("status").Text()
+	if id := created.Get("taskId").Clone().Text(); id != "" && len(s.tasks) < maxTasks {
+		life := longestTask
+		if ms := created.Get("ttl").Int(); 0 < ms && ms < life.Milliseconds() {
+			life = time.Duration(ms) * time.Millisecond
+		}
+		if s.tasks == nil {
+			s.tasks = tasks{}
+		}
+		s.tasks[id] = time.Now().Add(life)
+	} else if req.Method() == "tasks/result" && resp.IsResponse() || status == "failed" || status == "cancelled" {
+		delete(s.tasks, req.Get("taskId").Text())
+	}
+}

@@ -1,0 +1,55 @@
+package httpin
+
+import (
+	"crypto/subtle"
+	"net/http"
+	"strings"
+
+	"mcp-bridge/bridge"
+)
+
+// An Authenticator decides who is calling.
+type Authenticator interface {
+	// Authenticate returns the caller's identity, which is "" where all callers are one.
+	// If it reports false, it has written the refusal.
+	Authenticate(w http.ResponseWriter, r *http.Request) (identity string, ok bool)
+}
+
+// Require lets only authenticated requests through to next.
+func Require(auth Authenticator, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		identity, ok := auth.Authenticate(w, r)
+		if !ok {
+			return
+		}
+		if identity != "" {
+			r = r.WithContext(bridge.WithIdentity(r.Context(), identity))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// A Token is the one secret that all callers present, as a bearer token or as X-API-Key.
+type Token string
+
+// Authenticate implements Authenticator.
+func (t Token) Authenticate(w http.ResponseWriter, r *http.Request) (string, bool) {
+	if t.is(bearerToken(r)) || t.is(r.Header.Get("X-Api-Key")) {
+		return "", true
+	}
+	w.Header().Set("WWW-Authenticate", `Bearer realm="mcp-bridge"`)
+	http.Error(w, `mcp-bridge: the token is missing or wrong; send "Authorization: Bearer TOKEN" with what "mcp-bridge token" prints`, http.StatusUnauthorized)
+	return "", false
+}
+
+func (t Token) is(presented string) bool {
+	return presented != "" && subtle.ConstantTimeCompare([]byte(t), []byte(presented)) == 1
+}
+
+func bearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}

@@ -1,0 +1,77 @@
+package httpout
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+)
+
+const (
+	breakerWindow   = 30 * time.Second
+	breakerRequests = 10
+	breakerPause    = 5 * time.Second
+)
+
+var errNoVerdict = errors.New("cancelled")
+
+// A breaker fails calls at once while the way to the server is mostly broken. A request
+// counts once, however often it was tried, and a server's own error is no failure.
+type breaker struct {
+	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
+	trialAt atomic.Pointer[time.Time] // nil while the circuit is closed
+}
+
+func newBreaker(log *slog.Logger) *breaker {
+	b := new(breaker)
+	b.circuit = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Interval: breakerWindow, BucketPeriod: time.Second, Timeout: breakerPause,
+		ReadyToTrip: func(c gobreaker.Counts) bool {
+			finished := c.TotalFailures + c.TotalSuccesses
+			return finished >= breakerRequests && 2*c.TotalFailures > finished
+		},
+		IsSuccessful: func(err error) bool { return !errors.Is(err, errTransport) },
+		IsExcluded:   func(err error) bool { return errors.Is(err, errNoVerdict) },
+		OnStateChange: func(_ string, _, to gobreaker.State) {
+			switch to {
+			case gobreaker.StateOpen:
+				b.trialAt.Store(new(time.Now().Add(breakerPause)))
+				log.Warn("most requests to the server fail; pausing them", "for", breakerPause)
+			case gobreaker.StateClosed:
+				b.trialAt.Store(nil)
+				log.Info("the server answers again")
+			}
+		},
+	})
+	return b
+}
+
+func (b *breaker) guard(ctx context.Context, request func() error) error {
+	report, err := b.circuit.Allow()
+	trialAt := b.trialAt.Load()
+	if err != nil {
+		wait := time.Second
+		if trialAt != nil {
+			wait = max(wait, time.Until(*trialAt).Round(time.Second))
+		}
+		return unavailable("the circuit breaker is open, because most recent requests to the server failed; "+
+			"this call was not sent, and the bridge will try again in %v", wait)
+	}
+	if trialAt != nil {
+		// A trial that outlasts the retries has got through. Its tool may run for an hour.
+		once, done := new(sync.Once), report
+		report = func(err error) { once.Do(func() { done(err) }) }
+		defer time.AfterFunc(2*retryFor+time.Second, func() { report(nil) }).Stop()
+	}
+	err = request()
+	if ctx.Err() != nil { // cancelled, or a slow tool
+		report(errNoVerdict)
+	} else {
+		report(err)
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package httpout
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+const (
+	maxRefusal    = 1 << 20
+	refusalWithin = 5 * time.Second
+)
+
+var errSessionLost = bridge.Mark(unavailable("the server does not know this session, also after a new handshake"), bridge.ErrNotSent)
+
+// A refusal is a reply with an error status.
+type refusal struct {
+	*http.Response
+	rpc  framing.Message // the body, if that is a JSON-RPC error
+	text string          // what it says, without our credentials
+}
+
+func (c *conn) readRefusal(resp *http.Response) refusal {
+	defer resp.Body.Close()
+	defer time.AfterFunc(refusalWithin, func() { _ = resp.Body.Close() }).Stop()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // the status is enough
+	r := refusal{Response: resp, text: string(body)}
+	if m, err := framing.Parse(r.text); err == nil && m.IsError() {
+		r.rpc, r.text = m, m.Get("message").Text()
+	} else if strings.Contains(resp.Header.Get("Content-Type"), "html") {
+		r.text = ""
+	}
+	// Servers like to quote the credential that they refuse.
+	secrets := slices.Concat(resp.Request.Header["Authorization"], resp.Request.Header["Cookie"])
+	for _, values := range c.remote.Header {
+		secrets = append(secrets, values...)
+	}
+	for _, values := range c.remote.URL.Query() {
+		secrets = append(secrets, values...)
+	}
+	for word := range strings.FieldsSeq(strings.Join(secrets, " ")) {
+		if len(word) > 2 && word != "Bearer" {
+			r.text = strings.ReplaceAll(r.text, word, "[hidden]")
+		}
+	}
+	return r
+}
+
+func (r refusal) String() string {
+	status := fmt.Sprintf("HTTP %d %s", r.StatusCode, http.StatusText(r.StatusCode))
+	if text := strings.TrimSpace(r.text); text != "" {
+		return fmt.Sprintf("%s: %.300q", status, text)
+	}
+	return status
+}
+
+// lostSession reports whether the server refused the session, and so did no work.
+func (r refusal) lostSession(state legacyState) bool {
+	if state.session == "" && state.endpoint == nil {
+		return false
+	}
+	// These two, with an id, come from the method that was called.
+	if code := r.rpc.Code(); (code == framing.CodeMethodNotFound || code == framing.CodeInvalidParams) && r.rpc.ID().IsNumber() {
+		return false
+	}
+	return r.StatusCode == http.StatusNotFound || r.StatusCode == http.StatusBadRequest && strings.Contains(strings.ToLower(r.text), "session")
+}
+
+// aboutMessage reports whether the status is about what was sent, not about access or the
+// server's health.
+func (r refusal) aboutMessage() bool {
+	switch r.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return false
+	}
+	return 400 <= r.StatusCode && r.StatusCode < 500
+}
+
+// takeRefusal settles x with the server's own JSON-RPC error, or returns ours.
+func (c *conn) takeRefusal(ctx context.Context, x *bridge.Exchange, r refusal) error {
+	state, method := c.legacy(), x.Request.Method()
+	if method == framing.Initialize && state.endpoint == nil && r.suggestsSSE() {
+		if opened, err := c.openSSE(ctx); err != nil {
+			return err
+		} else if opened {
+			return c.exchange(ctx, x)
+		}
+	}
+	// A 5xx in answer to an opening message must not pass for a verdict on the era.
+	opening := method == framing.Initialize || method == framing.Discover
+	if r.rpc.IsError() && !r.lostSession(state) && (r.aboutMessage() || r.StatusCode >= 500 && !opening) {
+		c.link.Deliver(r.rpc.WithID(x.Request.ID()), x)
+		return nil
+	}
+	return c.failure(r)
+}
+
+func (c *conn) failure(r refusal) error {
+	if r.lostSession(c.legacy()) {
+		c.lose()
+		return errSessionLost
+	}
+	answered := func(advice string) error { return unavailable("%s answered %s%s", c.remote.origin, r, advice) }
+	switch status := r.StatusCode; {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return answered("\nhint: check the credentials; a token goes in as --header 'Authorization: Bearer ${TOKEN}'")
+	case status == http.StatusTooManyRequests && retryAfter(r.Response) > 0:
+		return answered(fmt.Sprintf("; the call did not run, try again in %v", retryAfter(r.Response).Round(time.Second)))
+	case status == http.StatusTooManyRequests:
+		return answered("; the call did not run, try again later")
+	case status >= 500:
+		return bridge.Mark(answered("; the call may have run, so it was not sent again"), errTransport)
+	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
+		return bridge.Mark(answered("\nhint: check that the URL is the server's MCP endpoint, which often ends in /mcp"), bridge.ErrRejected)
+	case r.aboutMessage():
+		return bridge.Mark(answered(""), bridge.ErrRejected)
+	}
+	return answered("")
+}

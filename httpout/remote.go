@@ -1,0 +1,128 @@
+// Package httpout talks to a remote MCP server: by Streamable HTTP in both eras, or by
+// the HTTP+SSE transport of 2024-11-05.
+//
+// Start with [Remote], whose Dial opens a conversation. conn.go posts its messages,
+// reply.go reads what comes back, and send.go holds the rules for trying again.
+package httpout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// Config configures a Remote.
+type Config struct {
+	URL        *url.URL
+	Header     http.Header // sent with every request; its values are secrets
+	Transport  http.RoundTripper
+	MaxMessage int
+	Log        *slog.Logger
+}
+
+// A Remote is one server, across all conversations with it.
+type Remote struct {
+	Config
+	client     http.Client
+	origin     string // all of the URL that errors show, since the rest can hold a key
+	params     framing.ParamIndex
+	breaker    *breaker
+	deprecated atomic.Bool
+	warned     sync.Map // the invalid tools that the log has named
+}
+
+// New returns a Remote.
+func New(config Config) *Remote {
+	r := &Remote{Config: config, origin: originOf(config.URL), breaker: newBreaker(config.Log)}
+	r.client = http.Client{Transport: config.Transport, CheckRedirect: r.checkRedirect}
+	r.Header = make(http.Header, len(config.Header))
+	for name, values := range config.Header {
+		// net/http resends a POST by itself if it finds one of these under its canonical name.
+		if name == "Idempotency-Key" || name == "X-Idempotency-Key" {
+			name = strings.ToLower(name)
+		}
+		r.Header[name] = values
+	}
+	return r
+}
+
+// Dial is a bridge.Dial. It sends nothing: the first message shows which era is spoken.
+func (r *Remote) Dial(_ context.Context, home bridge.Caller) (bridge.Conn, error) {
+	c := &conn{remote: r}
+	c.link = bridge.NewLink(c, home, r.Log)
+	c.usable, c.lose = context.WithCancel(c.link.Life())
+	return conversation{c}, nil
+}
+
+// UsesSSE reports whether the server has turned out to speak HTTP+SSE.
+func (r *Remote) UsesSSE() bool { return r.deprecated.Load() }
+
+func originOf(u *url.URL) string {
+	host := strings.ToLower(u.Host)
+	return u.Scheme + "://" + strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+}
+
+var errRedirect = errors.New("refused to follow a redirect")
+
+// checkRedirect follows only what keeps the request whole and its credentials at home.
+func (r *Remote) checkRedirect(next *http.Request, via []*http.Request) error {
+	target := originOf(next.URL) + next.URL.EscapedPath()
+	switch {
+	case originOf(next.URL) != r.origin:
+		return fmt.Errorf("%w to %s, which is another origin; if you trust it, use that URL (or the same path on %s)", errRedirect, target, r.origin)
+	case next.Method != via[0].Method:
+		return fmt.Errorf("%w to %s, which would lose the request's body; use that URL", errRedirect, target)
+	case len(via) > 5:
+		return fmt.Errorf("%w to %s after five others", errRedirect, target)
+	}
+	return nil
+}
+
+// A conversation is a conn as a bridge.Conn. It adds what takes more than one request.
+type conversation struct{ *conn }
+
+func (c conversation) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	resp, err := c.link.Call(ctx, req, caller)
+	switch {
+	case req.Method() == framing.Initialize && err == nil:
+		c.agree(resp.Get("protocolVersion").Clone().Text())
+	case req.Method() == framing.ListTools && req.IsModern() && err == nil && !resp.IsError():
+		resp = resp.With("tools", c.remote.learn(resp.Get("tools")))
+	case req.Method() == framing.CallTool && req.IsModern() && resp.Code() == framing.CodeHeaderMismatch:
+		// The server refused before any work. The tool's annotations may be new to us.
+		if _, err := bridge.ListTools(ctx, c, req); err == nil {
+			return c.link.Call(ctx, req, caller)
+		}
+	}
+	return resp, err
+}
+
+func (c conversation) Notify(ctx context.Context, n framing.Message) error {
+	err := c.link.Notify(ctx, n)
+	if err == nil && n.Method() == framing.Initialized {
+		c.startListening()
+	}
+	return err
+}
+
+func (c conversation) Done() <-chan struct{} { return c.usable.Done() }
+
+// learn returns the tools that a client may use over HTTP.
+func (r *Remote) learn(tools framing.JSON) framing.JSON {
+	valid, faults := r.params.Learn(tools)
+	for _, fault := range faults {
+		if _, named := r.warned.LoadOrStore(fault.Error(), true); !named {
+			r.Log.Warn("left a tool out of the list, as MCP requires", "cause", fault)
+		}
+	}
+	return valid
+}

@@ -1,0 +1,133 @@
+package httpout
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+const (
+	drainWithin    = time.Second
+	maxIdleResumes = 3
+)
+
+func isEventStream(resp *http.Response) bool {
+	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
+}
+
+// readReply reads until x has its response. It returns a stream that is still open then.
+func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Response) (*http.Response, error) {
+	switch {
+	case resp.StatusCode >= 300:
+		return nil, c.takeRefusal(ctx, x, c.readRefusal(resp))
+	case c.legacy().endpoint != nil:
+		return resp, nil // the response comes on the one stream of HTTP+SSE
+	case isEventStream(resp):
+		return c.readStream(ctx, x, resp)
+	}
+	defer resp.Body.Close()
+	body, err := framing.ReadBody(resp.Body, resp.ContentLength, c.remote.MaxMessage, "--max-message")
+	if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
+		return nil, bridge.BadResponse(bad)
+	} else if err != nil {
+		return nil, c.remote.broken(err)
+	}
+	if c.link.Receive(body, x); x.Settled() {
+		return nil, nil
+	}
+	return nil, bridge.Mark(unavailable("%s answered HTTP %d (%.60q, %d bytes) without a valid response to this request; the call may have run\n"+
+		"hint: check that the URL is the server's MCP endpoint, which often ends in /mcp",
+		c.remote.origin, resp.StatusCode, resp.Header.Get("Content-Type"), len(body)), bridge.ErrRejected)
+}
+
+// drain lets a server finish a stream, so that its connection can be used again.
+func drain(resp *http.Response, hangUp func()) {
+	defer hangUp()
+	defer time.AfterFunc(drainWithin, hangUp).Stop()
+	_, _ = io.Copy(io.Discard, resp.Body)
+	_ = resp.Body.Close()
+}
+
+// A cursor is how far a stream has got, across the connections that carry it.
+type cursor struct {
+	lastID string
+	retry  time.Duration
+}
+
+// readStream follows a reply's events. A legacy stream with event ids is resumed by GET.
+// The request itself is never sent again.
+func (c *conn) readStream(ctx context.Context, x *bridge.Exchange, resp *http.Response) (*http.Response, error) {
+	var at cursor
+	for idle := 0; ; {
+		before := at.lastID
+		err := c.readEvents(resp, x, &at)
+		if x.Settled() {
+			return resp, nil
+		}
+		_ = resp.Body.Close()
+		if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
+			return nil, bridge.BadResponse(bad)
+		}
+		if idle++; at.lastID != before || at.retry > 0 {
+			idle = 0
+		}
+		if x.Request.IsModern() || at.lastID == "" || idle > maxIdleResumes || ctx.Err() != nil {
+			return nil, c.remote.broken(err)
+		}
+		if err := bridge.Sleep(ctx, max(at.retry, 50*time.Millisecond<<idle)); err != nil {
+			return nil, err
+		}
+		if resp, err = c.get(ctx, at); err == nil && (resp.StatusCode != http.StatusOK || !isEventStream(resp)) {
+			err = errors.New("the server would not resume the stream: " + c.readRefusal(resp).String())
+		}
+		if err != nil {
+			return nil, c.remote.broken(err)
+		}
+	}
+}
+
+func (c *conn) get(ctx context.Context, at cursor) (*http.Response, error) {
+	h := c.header(c.legacy(), headerEvents)
+	if at.lastID != "" {
+		h.Set("Last-Event-Id", at.lastID)
+	}
+	return c.remote.send(ctx, http.MethodGet, c.remote.URL, h, "")
+}
+
+var errStreamEnded = errors.New("the stream ended")
+
+// readEvents delivers events until the stream ends, or via, which may be nil, is settled.
+func (c *conn) readEvents(resp *http.Response, via *bridge.Exchange, at *cursor) error {
+	events := framing.NewEventReader(resp.Body, c.remote.MaxMessage)
+	defer events.Release()
+	events.LastID, events.Retry = at.lastID, at.retry
+	defer func() { *at = cursor{events.LastID, events.Retry} }()
+	return c.deliverEvents(events, via)
+}
+
+func (c *conn) deliverEvents(events *framing.EventReader, via *bridge.Exchange) error {
+	for via == nil || !via.Settled() {
+		event, err := events.Next()
+		bad, tooLarge := errors.AsType[*framing.BadMessage](err)
+		switch {
+		case tooLarge:
+			if c.link.Reject(bad); via != nil && !bad.Request && bad.ID == "" {
+				return bad // most likely the response, so there is nothing to wait for
+			}
+		case err == io.EOF:
+			return errStreamEnded
+		case err != nil:
+			return err
+		case event.Type != "" && event.Type != "message":
+		case !c.link.Receive(event.Data, via):
+			c.remote.Log.Debug("ignored an event that is no JSON-RPC", "size", len(event.Data))
+		}
+	}
+	return nil
+}

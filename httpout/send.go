@@ -1,0 +1,117 @@
+package httpout
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// retryFor is how long a request that cannot have run is tried again.
+const retryFor = 5 * time.Second
+
+// errTransport marks a failure of the way to the server, which the breaker counts.
+var errTransport = errors.New("transport failure")
+
+func unavailable(format string, args ...any) error {
+	return framing.Errorf(framing.CodeUnavailable, format, args...)
+}
+
+// send makes a request, and again while the server is unreachable or says 429.
+func (r *Remote) send(ctx context.Context, method string, target *url.URL, h http.Header, body string) (*http.Response, error) {
+	resp, err := r.sendOnce(ctx, method, target, h, body)
+	if !mayRetry(resp, err) {
+		return resp, r.explain(err)
+	}
+	pauses, deadline := bridge.NewBackOff(time.Second), time.Now().Add(retryFor)
+	for mayRetry(resp, err) && time.Now().Before(deadline) {
+		pause := min(pauses.NextBackOff(), time.Until(deadline))
+		if resp != nil {
+			if retryAfter(resp) > time.Until(deadline) {
+				break
+			}
+			pause = max(pause, retryAfter(resp))
+			_ = resp.Body.Close()
+		}
+		if err := bridge.Sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+		resp, err = r.sendOnce(ctx, method, target, h, body)
+	}
+	return resp, r.explain(err)
+}
+
+func (r *Remote) sendOnce(ctx context.Context, method string, target *url.URL, h http.Header, body string) (*http.Response, error) {
+	req := &http.Request{Method: method, URL: target, Header: h, Host: h.Get("Host"), ContentLength: int64(len(body))}
+	if body != "" {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(body)), nil }
+		req.Body, _ = req.GetBody()
+	}
+	resp, err := r.client.Do(req.WithContext(ctx))
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err // without the URL
+	}
+	return resp, err
+}
+
+func mayRetry(resp *http.Response, err error) bool {
+	if err != nil {
+		return isDialFailure(err) && !isSignInFailure(err)
+	}
+	return resp.StatusCode == http.StatusTooManyRequests
+}
+
+func isDialFailure(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && (op.Op == "dial" || op.Op == "proxyconnect")
+}
+
+// isSignInFailure knows the errors of a Transport that could not get a token.
+func isSignInFailure(err error) bool {
+	var signIn interface{ SignInFailed() }
+	return errors.As(err, &signIn)
+}
+
+func retryAfter(resp *http.Response) time.Duration {
+	value := resp.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if date, err := http.ParseTime(value); err == nil {
+		return time.Until(date)
+	}
+	return 0
+}
+
+// explain says what a failed request means for its call.
+func (r *Remote) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case isSignInFailure(err), errors.Is(err, errRedirect):
+		return unavailable("%w", err)
+	case isDialFailure(err):
+		return bridge.Mark(unavailable("cannot reach %s: %w\nhint: check that the server is running and the URL is right; "+
+			"desktop clients drop the proxy variables, so a proxy may need --proxy", r.origin, err), errTransport)
+	case untrusted || errors.Is(err, http.ErrSchemeMismatch):
+		return bridge.Mark(unavailable("cannot connect securely to %s: %w", r.origin, err), errTransport)
+	}
+	return r.broken(err)
+}
+
+// broken hides err from errors.Is: whatever it says, the request has gone out.
+func (r *Remote) broken(err error) error {
+	return bridge.Mark(unavailable("the connection to %s broke before the response: %s; the call may have run, so it was not sent again",
+		r.origin, err.Error()), errTransport)
+}

@@ -1,0 +1,72 @@
+package httpout
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"mcp-bridge/framing"
+)
+
+const endpointWithin = 5 * time.Second
+
+// suggestsSSE follows the specification's test for a server on the 2024-11-05 transport.
+func (r refusal) suggestsSSE() bool {
+	switch r.rpc.Code() {
+	case framing.CodeHeaderMismatch, framing.CodeMissingCapability, framing.CodeUnsupportedVersion, framing.CodeMethodNotFound:
+		return false
+	}
+	return r.StatusCode == http.StatusBadRequest || r.StatusCode == http.StatusNotFound || r.StatusCode == http.StatusMethodNotAllowed
+}
+
+// openSSE tries HTTP+SSE, where one GET stream carries all that the server says, and its
+// first event names the URL to POST to. It reports false if the server has no such stream.
+func (c *conn) openSSE(opening context.Context) (opened bool, err error) {
+	ctx, hangUp := context.WithCancel(c.link.Life())
+	defer context.AfterFunc(opening, hangUp)()
+	resp, err := c.get(ctx, cursor{})
+	if err != nil {
+		hangUp()
+		return false, err
+	}
+	events := framing.NewEventReader(resp.Body, c.remote.MaxMessage)
+	release := func() { hangUp(); _ = resp.Body.Close(); events.Release() }
+	var endpoint *url.URL
+	if resp.StatusCode == http.StatusOK && isEventStream(resp) {
+		timeout := time.AfterFunc(endpointWithin, hangUp)
+		endpoint, err = c.readEndpoint(events, resp.Request.URL)
+		timeout.Stop()
+	} else if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+		err = c.failure(c.readRefusal(resp))
+	}
+	if endpoint == nil {
+		release()
+		return false, err
+	}
+	c.update(func(s *legacyState) { s.endpoint = endpoint })
+	if !c.remote.deprecated.Swap(true) {
+		c.remote.Log.Warn("this server uses the HTTP+SSE transport, which is deprecated; see whether it has a Streamable HTTP URL")
+	}
+	go func() {
+		defer release()
+		c.link.End(c.remote.broken(c.deliverEvents(events, nil)))
+	}()
+	return true, nil
+}
+
+func (c *conn) readEndpoint(events *framing.EventReader, stream *url.URL) (*url.URL, error) {
+	first, err := events.Next()
+	if err != nil || first.Type != "endpoint" {
+		return nil, nil // not this transport
+	}
+	endpoint, err := stream.Parse(strings.TrimSpace(first.Data))
+	if err != nil {
+		return nil, unavailable("%s named an HTTP+SSE endpoint that is no URL", c.remote.origin)
+	}
+	if origin := originOf(endpoint); origin != c.remote.origin {
+		return nil, unavailable("refused the HTTP+SSE endpoint on %q, which is another origin than %s", origin, c.remote.origin)
+	}
+	return endpoint, nil
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"mcp-bridge/httpin"
+)
+
+const accessCategory = "Access:"
+
+// accessFlags returns the flags that say who can reach serve.
+func accessFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.IntFlag{Category: accessCategory, Name: "port", Value: 8808, Usage: "listen on port `N` of 127.0.0.1; 0 picks a free one"},
+		&cli.StringFlag{Category: accessCategory, Name: "listen", Usage: "listen on `ADDR`: a loopback address such as [::1]:8808, or unix:PATH"},
+		&cli.StringSliceFlag{Category: accessCategory, Name: "allow-origin", Usage: "let web pages of `ORIGIN` call the server, with CORS"},
+		&cli.StringSliceFlag{Category: accessCategory, Name: "allow-host", Usage: "accept requests for `HOST`, as a reverse proxy sends them"},
+		&cli.BoolFlag{Category: accessCategory, Name: "no-auth", Usage: "require no token, so that any program on this machine can call"},
+	}
+}
+
+func newGate(c *cli.Context) (*httpin.Gate, error) {
+	gate := new(httpin.Gate)
+	for _, host := range c.StringSlice("allow-host") {
+		if host == "" || strings.ContainsAny(host, "/*, ") {
+			return nil, usageError("--allow-host %q is not a host name\nhint: give one exact name for each flag, as in --allow-host mcp.example.com", host)
+		}
+		gate.Hosts = append(gate.Hosts, strings.ToLower(host))
+	}
+	for _, origin := range c.StringSlice("allow-origin") {
+		page, err := url.Parse(strings.ToLower(strings.TrimSuffix(origin, "/")))
+		if err != nil || page.Scheme == "" || page.Host == "" || page.Path != "" || strings.Contains(origin, "*") {
+			return nil, usageError("--allow-origin %q is not an origin\nhint: give one exact origin for each flag, as in --allow-origin http://localhost:6274", origin)
+		}
+		// Browsers leave out the default port.
+		gate.Origins = append(gate.Origins, page.Scheme+"://"+strings.TrimSuffix(page.Host, map[string]string{"http": ":80", "https": ":443"}[page.Scheme]))
+	}
+	return gate, nil
+}
+
+// listenAddress returns the network and the address that the flags ask for.
+func listenAddress(c *cli.Context) (network, address string, err error) {
+	address = c.String("listen")
+	if !c.IsSet("listen") {
+		address = "127.0.0.1"
+	}
+	path, isSocket := strings.CutPrefix(address, "unix:")
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = strings.Trim(address, "[]"), strconv.Itoa(c.Int("port"))
+	}
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	switch {
+	case c.IsSet("port") && (isSocket || err == nil):
+		return "", "", usageError("--port and --listen both say where to listen\nhint: leave out --port")
+	case isSocket && path != "":
+		return "unix", path, nil
+	case !httpin.IsLoopback(host):
+		return "", "", usageError("--listen %q is not a loopback address, and serve listens on no other\n"+
+			"hint: use 127.0.0.1:PORT, [::1]:PORT or unix:PATH; for other machines, run it behind a reverse proxy (docs/deployment.md)", address)
+	case badPort != nil:
+		return "", "", usageError("the port %q is not a number from 0 to 65535\nhint: --port 0 picks a free one", port)
+	case strings.EqualFold(host, "localhost"):
+		host = "127.0.0.1" // whatever the hosts file says
+	}
+	return "tcp", net.JoinHostPort(host, port), nil
+}
+
+func listen(c *cli.Context) (net.Listener, error) {
+	network, address, err := listenAddress(c)
+	if err != nil {
+		return nil, err
+	}
+	if network == "unix" {
+		return listenOnSocket(address)
+	}
+	listener, err := net.Listen(network, address)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nhint: is another mcp-bridge running? choose another port with --port N, or any free one with --port 0", err)
+	}
+	return listener, nil
+}
+
+func listenOnSocket(path string) (net.Listener, error) {
+	// A bridge that was killed leaves its socket file behind.
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
+		if conn, err := net.Dial("unix", path); err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path) // Listen reports it if this fails
+		}
+	}
+	listener, err := net.Listen("unix", path)
+	if err == nil {
+		if err = os.Chmod(path, 0o600); err != nil {
+			_ = listener.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nhint: the socket needs a short, unused path in a folder that you can write to", err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+
+	"golang.org/x/term"
+)
+
+// A clientEntry is a server in a client's config file.
+type clientEntry struct {
+	Type    string            `json:"type,omitempty"`
+	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// announce prints each URL on stderr, and a config to paste on stdout. The token is filled
+// in only on a terminal: anywhere else, the output may end up in a log.
+func (h *host) announce(address net.Addr) {
+	base, place := "http://"+address.String(), ""
+	if address.Network() == "unix" {
+		base, place = "http://localhost", " on unix:"+address.String()
+	}
+	token := "${" + tokenVariable + "}"
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		token = h.token
+	}
+	entries := map[string]clientEntry{}
+	for _, e := range h.endpoints {
+		entry := clientEntry{Type: "http", URL: base + e.path}
+		if h.token != "" {
+			entry.Headers = map[string]string{"Authorization": "Bearer " + token}
+		}
+		entries[cmp.Or(e.name, "local")] = entry
+		h.say("serving " + entry.URL + place)
+	}
+	if h.token != "" && token != h.token {
+		h.say(`clients need the token that "mcp-bridge token" prints`)
+	}
+	out := json.NewEncoder(os.Stdout)
+	out.SetIndent("", "  ")
+	_ = out.Encode(map[string]any{"mcpServers": entries}) // a closed stdout is no reason not to serve
+}
+
+// say writes to stderr whatever the log's level and file, but in its format.
+func (h *host) say(text string) {
+	if h.flags.String("log-format") == "json" {
+		loggerTo(h.flags, os.Stderr, slog.LevelInfo).Info(text)
+	} else {
+		fmt.Fprintln(os.Stderr, "mcp-bridge:", text)
+	}
+}

@@ -1,0 +1,155 @@
+// Package cli holds the commands, and wires the other packages together for each.
+//
+// Start with [Run], then serve.go and connect.go.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the release build.
+var version string
+
+func currentVersion() string {
+	if version != "" {
+		return version
+	}
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "(devel)" && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "dev"
+}
+
+// Run runs the command line, and returns the exit status. Cancelling stop asks for a
+// clean end; cancelling abort says that the process is about to exit.
+func Run(stop, abort context.Context, args []string) int {
+	app := &cli.App{
+		Name:    "mcp-bridge",
+		Usage:   "join MCP's stdio and Streamable HTTP transports, for clients and servers of any revision",
+		Version: currentVersion(),
+		Description: "Examples:\n" +
+			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
+			"  mcp-bridge connect https://mcp.example.com/mcp",
+		Commands: []*cli.Command{
+			serveCommand(abort),
+			connectCommand(),
+			tokenCommand(),
+		},
+		Action:                    noCommand,
+		OnUsageError:              badFlag,
+		ExitErrHandler:            func(*cli.Context, error) {}, // report does this
+		DisableSliceFlagSeparator: true,
+	}
+	for _, command := range app.Commands {
+		complete(command)
+	}
+	return report(app.RunContext(stop, flagsFirst(app, args)))
+}
+
+// complete gives a command what all have in common.
+func complete(command *cli.Command) {
+	command.OnUsageError, command.HideHelpCommand = badFlag, true
+	for _, flag := range command.Flags {
+		switch flag := flag.(type) {
+		case *cli.StringSliceFlag:
+			flag.KeepSpace = true
+		case *cli.BoolFlag:
+			flag.DisableDefaultText = true
+		}
+	}
+	command.Flags = append(command.Flags, &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true})
+	action := command.Action
+	command.Action = func(c *cli.Context) error {
+		if c.Bool("version") {
+			cli.ShowVersion(c)
+			return nil
+		}
+		return action(c)
+	}
+}
+
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if err.Error() != "" {
+		fmt.Fprintln(os.Stderr, "mcp-bridge:", err)
+	}
+	if exit, ok := errors.AsType[cli.ExitCoder](err); ok && exit.ExitCode() > 1 {
+		return 2
+	}
+	return 1
+}
+
+// usageError is for a command line that cannot be right. The exit status is 2.
+func usageError(format string, args ...any) error { return cli.Exit(fmt.Sprintf(format, args...), 2) }
+
+func noCommand(c *cli.Context) error {
+	switch first := c.Args().First(); {
+	case first == "":
+		return usageError("no command given\nhint: use \"serve -- COMMAND\" or \"connect URL\"; \"mcp-bridge --help\" has more")
+	case strings.Contains(first, "://"):
+		return usageError("the command is missing\nhint: to reach a remote server, use \"mcp-bridge connect URL\"")
+	case strings.Contains(first, " "):
+		return usageError("the first argument holds several words\nhint: in a config file, give each word as its own string: [\"connect\", \"URL\"]")
+	default:
+		return usageError("unknown command %q\nhint: \"mcp-bridge --help\" lists the commands", first)
+	}
+}
+
+func badFlag(c *cli.Context, err error, _ bool) error {
+	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	switch word, _, spaced := strings.Cut(name, " "); {
+	case !unknown:
+		return usageError("%v\nhint: \"%s --help\" shows how flags are written", err, c.Command.HelpName)
+	case spaced: // the rest may be a secret
+		return usageError("--%s and its value are in one argument\nhint: give them as two, or as --%[1]s=VALUE", word)
+	case c.Command.Name == c.App.Name:
+		return usageError("unknown flag --%s\nhint: flags go after the command, as in \"mcp-bridge serve --port 0 -- COMMAND\"", name)
+	}
+	return usageError("unknown flag --%s\nhint: \"%s --help\" lists the flags", name, c.Command.HelpName)
+}
+
+// flagsFirst lets flags follow a URL or a file, as people type them. Whatever follows
+// "--", or serve's first word, is the server's. All but serve see the "--" itself.
+func flagsFirst(app *cli.App, args []string) []string {
+	if len(args) < 2 || args[1] == "serve" || app.Command(args[1]) == nil {
+		return args
+	}
+	command := app.Command(args[1])
+	flags, words := slices.Clone(args[:2]), []string{"--"}
+	for i := 2; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "--":
+			return slices.Concat(flags, words, args[i:])
+		case len(arg) < 2 || arg[0] != '-':
+			words = append(words, arg)
+		case !takesValue(command, strings.TrimLeft(arg, "-")):
+			flags = append(flags, arg)
+		case i+1 == len(args):
+			return append(flags, arg) // which the parser reports
+		default:
+			flags = append(flags, arg, args[i+1])
+			i++
+		}
+	}
+	if len(words) == 1 {
+		return flags
+	}
+	return append(flags, words...)
+}
+
+func takesValue(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		_, isBool := flag.(*cli.BoolFlag)
+		return !isBool && slices.Contains(flag.Names(), name)
+	})
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/child"
+	"mcp-bridge/bridge/era"
+	"mcp-bridge/httpin"
+)
+
+func serveCommand(abort context.Context) *cli.Command {
+	return &cli.Command{
+		Name:      "serve",
+		Usage:     "offer a stdio server at http://127.0.0.1:8808/mcp",
+		UsageText: "mcp-bridge serve [flags] -- COMMAND [ARG...]",
+		Description: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
+			"Examples:\n" +
+			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
+			"  mcp-bridge serve --port 9000 --env LOG_LEVEL=debug -- uvx mcp-server-git",
+		Flags: slices.Concat(accessFlags(), launchFlags(), []cli.Flag{
+			&cli.BoolFlag{Name: "shared", Usage: "run exactly one process for all clients, for a server that holds a port or a lock"},
+			&cli.StringFlag{Category: limitsCategory, Name: "max-request", Value: "10MB", Usage: "the largest request to the server, as a `SIZE`"},
+			&cli.IntFlag{Category: limitsCategory, Name: "max-children", Value: 32, Usage: "run at most `N` server processes"},
+			&cli.DurationFlag{Category: limitsCategory, Name: "session-idle", Value: 30 * time.Minute,
+				Usage: "end a legacy session after this `DURATION` with no call, stream or task"},
+		}, middleFlags()),
+		Action: func(c *cli.Context) error { return serve(c, abort) },
+	}
+}
+
+// A host is a running serve: what its endpoints have in common, and the endpoints.
+type host struct {
+	*middle
+	flags      *cli.Context
+	token      string // empty unless callers need it
+	auth       httpin.Authenticator
+	maxRequest int
+	mux        *http.ServeMux
+	endpoints  []*endpoint
+}
+
+// An endpoint is one stdio server at one path.
+type endpoint struct {
+	*httpin.Endpoint
+	name, path string
+	pool       *child.Pool
+	router     *era.Router
+}
+
+func serve(c *cli.Context, abort context.Context) error {
+	if err := checkServeFlags(c); err != nil {
+		return err
+	}
+	gate, err := newGate(c)
+	if err != nil {
+		return err
+	}
+	h, err := newHost(c)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	command, err := h.command(c.Args().Slice(), nil, "")
+	if err != nil {
+		return err
+	}
+	only := h.add("", command)
+	listener, err := listen(c)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	defer context.AfterFunc(abort, h.kill)()
+	running, fail := context.WithCancelCause(c.Context)
+	defer fail(nil)
+	if err := only.pool.Launch(fail); err != nil {
+		return err
+	}
+	h.announce(listener.Addr())
+	gate.Next = h.mux
+	return h.run(running, listener, gate)
+}
+
+func checkServeFlags(c *cli.Context) error {
+	switch {
+	case !c.Args().Present():
+		return usageError("serve needs the server's command\nhint: mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory")
+	case c.Bool("shared") && c.Bool("no-translate"):
+		return usageError("--shared works by translating, so it cannot go with --no-translate\nhint: leave out one of them")
+	case c.Int("max-children") < 1 || c.Duration("session-idle") <= 0 || c.Duration("grace") < 0:
+		return usageError("--max-children and --session-idle must be above zero, and --grace not below\nhint: leave them out for the defaults")
+	}
+	return nil
+}
+
+func newHost(c *cli.Context) (*host, error) {
+	h := &host{flags: c, mux: http.NewServeMux()}
+	var err error
+	if h.maxRequest, err = sizeFlag(c, "max-request"); err != nil {
+		return nil, err
+	}
+	if !c.Bool("no-auth") {
+		if h.token, err = serveToken(); err != nil {
+			return nil, err
+		}
+		h.auth = httpin.Token(h.token)
+	}
+	h.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	h.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "mcp-bridge: nothing is at this path; the Streamable HTTP endpoint's path ends in /mcp", http.StatusNotFound)
+	})
+	h.middle, err = newMiddle(c)
+	return h, err
+}
+
+// add offers a command at /mcp, or at /NAME/mcp. It starts nothing.
+func (h *host) add(name string, command child.Command) *endpoint {
+	e := &endpoint{name: name, path: "/mcp"}
+	if name != "" {
+		e.path, command.Log = "/"+name+"/mcp", command.Log.With("server", name)
+	}
+	children, shared, idle := h.flags.Int("max-children"), h.flags.Bool("shared"), h.flags.Duration("session-idle")
+	if shared {
+		children = 1
+	}
+	e.pool = child.NewPool(command, children)
+	config := httpin.Config{MaxRequest: h.maxRequest, LimitFlag: "--max-request", SessionIdle: idle, Log: command.Log}
+	if h.maxMessage < h.maxRequest {
+		config.MaxRequest, config.LimitFlag = h.maxMessage, "--max-message"
+	}
+	config.Server, e.router = h.chain(name, era.Options{Dial: e.pool.Dial, Log: command.Log, Shared: shared, Idle: idle})
+	e.Endpoint = httpin.New(config)
+	if !shared {
+		e.pool.Reclaim = func() bool { return e.router.Reclaim() || e.Reclaim() }
+	}
+	var handler http.Handler = e.Endpoint
+	if h.auth != nil {
+		handler = httpin.Require(h.auth, handler)
+	}
+	h.mux.Handle(e.path, handler)
+	h.mux.Handle(e.path+"/{$}", handler)
+	h.endpoints = append(h.endpoints, e)
+	return e
+}
+
+// run serves until running ends. Open calls then get a short time to finish, and an
+// error after that.
+func (h *host) run(running context.Context, listener net.Listener, handler http.Handler) error {
+	calls, endCalls := context.WithCancelCause(context.Background())
+	defer endCalls(nil)
+	server := httpin.NewServer(calls, handler, h.log)
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("accept connections: %w", err)
+	case <-running.Done():
+	}
+	h.each((*endpoint).EndListens)
+	shutDown(server, bridge.ShutdownGrace)
+	endCalls(bridge.ErrShutdown)
+	h.each((*endpoint).Close)
+	shutDown(server, time.Second)
+	_ = server.Close() // of clients that do not read
+	if cause := context.Cause(running); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return nil
+}
+
+func shutDown(server *http.Server, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	_ = server.Shutdown(ctx) // what is still open then is dealt with next
+}
+
+func (h *host) each(do func(*endpoint)) {
+	var all sync.WaitGroup
+	for _, e := range h.endpoints {
+		all.Go(func() { do(e) })
+	}
+	all.Wait()
+}
+
+func (h *host) kill() { h.each(func(e *endpoint) { e.pool.Kill() }) }
+
+func (h *host) close() {
+	h.each(func(e *endpoint) {
+		e.router.Close()
+		e.pool.Close()
+	})
+	h.middle.close()
+}

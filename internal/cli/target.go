@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/net/http/httpguts"
+)
+
+const headerHint = "hint: some clients split arguments at spaces, so use a form without any: " +
+	"--header 'Authorization:${AUTH}', with AUTH set to the whole value in the environment"
+
+func headerFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "header", Aliases: []string{"H"},
+		Usage: "send `'NAME: VALUE'` with each request; ${VAR} is taken from the environment"}
+}
+
+// remoteArgs returns the URL and the headers of a command that reaches a remote server.
+// Its errors quote no argument, since any could be a piece of a token.
+func remoteArgs(c *cli.Context) (*url.URL, http.Header, error) {
+	header := http.Header{"User-Agent": {"mcp-bridge/" + currentVersion()}}
+	given := http.Header{}
+	for _, line := range c.StringSlice("header") {
+		name, value, err := parseHeader(line)
+		if err != nil {
+			return nil, nil, err
+		}
+		given.Add(name, value)
+		header[name] = given[name]
+	}
+	args := slices.DeleteFunc(c.Args().Slice(), func(arg string) bool { return arg == "--" })
+	switch {
+	case len(args) == 0:
+		return nil, nil, usageError("%s needs the server's URL\nhint: mcp-bridge %[1]s https://mcp.example.com/mcp", c.Command.Name)
+	case len(args) > 1 && len(given) > 0:
+		return nil, nil, usageError("%s takes one URL, but got %d arguments; was a --header split?\n%s", c.Command.Name, len(args), headerHint)
+	case len(args) > 1:
+		return nil, nil, usageError("%s takes one URL, but got %d arguments\nhint: to offer a local command over HTTP, use \"mcp-bridge serve -- COMMAND\"", c.Command.Name, len(args))
+	}
+	target, err := url.Parse(strings.TrimSpace(args[0]))
+	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return nil, nil, usageError("the URL must start with https:// or http://, and name a host\nhint: mcp-bridge %s https://mcp.example.com/mcp", c.Command.Name)
+	}
+	if password, _ := target.User.Password(); target.User != nil && header.Get("Authorization") == "" {
+		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(target.User.Username()+":"+password)))
+	}
+	target.User, target.Fragment = nil, ""
+	return target, header, nil
+}
+
+func parseHeader(line string) (name, value string, err error) {
+	name, value, found := strings.Cut(line, ":")
+	if name = strings.TrimSpace(name); !found || !httpguts.ValidHeaderFieldName(name) {
+		return "", "", usageError("a --header is not in the form 'Name: value'\n%s", headerHint)
+	}
+	name = http.CanonicalHeaderKey(name)
+	if value, err = expand(name, value); err != nil {
+		return "", "", err
+	}
+	switch value = strings.TrimSpace(value); {
+	case value == "" || name == "Authorization" && strings.EqualFold(value, "Bearer"):
+		return "", "", usageError("--header %s has no value\n%s", name, headerHint)
+	case !httpguts.ValidHeaderFieldValue(value):
+		return "", "", usageError("--header %s holds a line break or another control character\nhint: remove it from the value", name)
+	}
+	return name, value, nil
+}
+
+// expand replaces ${VAR}. A bare $ stays, since tokens can hold one.
+func expand(header, text string) (string, error) {
+	before, rest, opened := strings.Cut(text, "${")
+	variable, after, closed := strings.Cut(rest, "}")
+	if !opened || !closed {
+		return text, nil
+	}
+	value := os.Getenv(variable)
+	if value == "" {
+		return "", usageError("--header %s uses the variable %q, which is not set or is empty\nhint: set it under \"env\" in the client's config entry", header, variable)
+	}
+	after, err := expand(header, after)
+	return before + value + after, err
+}

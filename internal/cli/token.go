@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/natefinch/atomic"
+	"github.com/urfave/cli/v2"
+)
+
+const tokenVariable = "MCP_BRIDGE_TOKEN"
+
+func tokenCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "token",
+		Usage:     "print the token that serve requires",
+		UsageText: "mcp-bridge token",
+		Description: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
+			"Example:\n  export " + tokenVariable + "=$(mcp-bridge token)",
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return usageError("token takes no arguments\nhint: to sign in to a remote server, use \"mcp-bridge login URL\"")
+			}
+			token, err := serveToken()
+			if err == nil {
+				_, err = fmt.Println(token)
+			}
+			return err
+		},
+	}
+}
+
+// stateHome returns the folder for what the bridge stores. It may not exist yet.
+func stateHome() (string, error) {
+	if home := os.Getenv("MCP_BRIDGE_HOME"); home != "" {
+		return home, nil
+	}
+	config, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("find the config folder: %w\nhint: set MCP_BRIDGE_HOME to a folder for the bridge's state", err)
+	}
+	return filepath.Join(config, "mcp-bridge"), nil
+}
+
+type tokenFile struct {
+	Version int    `json:"version"`
+	Token   string `json:"token"`
+}
+
+func serveToken() (string, error) {
+	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
+		return token, nil
+	}
+	home, err := stateHome()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(home, "token.json")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = createToken(path)
+	}
+	if err != nil {
+		return "", fmt.Errorf("keep the token: %w\nhint: set MCP_BRIDGE_HOME to a folder that you can write to, or set %s", err, tokenVariable)
+	}
+	var stored tokenFile
+	if json.Unmarshal(text, &stored) != nil || stored.Version != 1 || stored.Token == "" {
+		return "", fmt.Errorf("%s is damaged, or from a later release\nhint: delete it to get a new token, and give that to your clients", path)
+	}
+	return stored.Token, nil
+}
+
+// createToken takes a lock, so that copies which start together agree on one token.
+func createToken(path string) ([]byte, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path + ".lock")
+	if err := lock.Lock(); err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	if text, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+		return text, err
+	}
+	text, err := json.Marshal(tokenFile{Version: 1, Token: rand.Text() + rand.Text()})
+	if err != nil {
+		return nil, err
+	}
+	return text, atomic.WriteFile(path, bytes.NewReader(text)) // a new file gets mode 0600
+}
