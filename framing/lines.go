@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 )
 
@@ -48,27 +49,34 @@ func (r *LineReader) Next() (string, error) {
 	}
 	var line gatherer
 	defer line.release()
+	limit := r.limit + len(r.prefix())
 	for {
 		piece, complete, err := r.piece()
-		if err != nil {
-			if err == io.EOF && line.size > 0 && !r.events {
-				return line.text(), nil
-			}
+		if err == io.EOF && line.size > 0 && !r.events {
+			complete = true
+		} else if err != nil {
 			return "", err
 		}
-		if complete {
-			piece = bytes.TrimSuffix(piece, []byte("\r"))
-		}
-		fits := line.size+len(piece) <= r.limit+len(r.prefix())
-		if fits && complete && line.size == 0 {
-			return string(piece), nil
-		}
-		if line.add(piece); !fits {
+		var text string
+		switch {
+		case complete && line.size == 0:
+			text = string(piece)
+		case line.size+len(piece) > limit+len("\r"):
+			line.add(piece)
 			return "", r.refuse(&line, complete)
+		case complete:
+			line.add(piece)
+			text = line.text()
+		default:
+			line.add(piece)
+			continue
 		}
-		if complete {
-			return line.text(), nil
+		if text = strings.TrimSuffix(text, "\r"); len(text) <= limit {
+			return text, nil
 		}
+		line.release()
+		line.add([]byte(text))
+		return "", r.refuse(&line, true)
 	}
 }
 

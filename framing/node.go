@@ -1,9 +1,6 @@
 package framing
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // A node is a value inside a message, with the text around it. An edit copies the
 // few nodes on its path and shares all text, so it costs the same at any size.
@@ -127,44 +124,4 @@ func (n *node) json() JSON {
 	b.Grow(n.size())
 	n.write(func(piece string) { b.WriteString(piece) })
 	return JSON(b.String())
-}
-
-// Canonical returns j without white space, with sorted keys and with one spelling for
-// each string, so that equal values compare equal. Numbers keep their digits.
-func (j JSON) Canonical() JSON {
-	var b strings.Builder
-	j.writeCanonical(&b)
-	return JSON(b.String())
-}
-
-func (j JSON) writeCanonical(b *strings.Builder) {
-	switch {
-	case j.IsObject():
-		members := (&node{text: j}).opened()
-		slices.SortStableFunc(members, func(a, b node) int { return strings.Compare(a.key, b.key) })
-		b.WriteByte('{')
-		for i, member := range members {
-			if i > 0 {
-				b.WriteByte(',')
-			}
-			JSON(strings.Trim(member.lead, " \t\r\n:")).writeCanonical(b)
-			b.WriteByte(':')
-			member.text.writeCanonical(b)
-		}
-		b.WriteByte('}')
-	case j.IsArray():
-		b.WriteByte('[')
-		separator := ""
-		for item := range j.Items() {
-			b.WriteString(separator)
-			item.writeCanonical(b)
-			separator = ","
-		}
-		b.WriteByte(']')
-	case j.IsString() && strings.Contains(string(j), `\`) && !strings.Contains(j.Text(), "\uFFFD"):
-		// Lone surrogates all decode to U+FFFD, so such a string keeps its own spelling.
-		b.WriteString(string(Quote(j.Text())))
-	default:
-		b.WriteString(string(j))
-	}
 }

@@ -93,19 +93,21 @@ func (o *owners) enter(ctx context.Context, s *suspect, next stage) error {
 		o.mu.Unlock()
 		return nil
 	}
-	limit := maxHold
-	if next.round > 0 && o.habits[next] == untried {
-		limit = trialPeriod
-	}
 	admitted := make(chan struct{})
 	s.admitted, o.waiting = admitted, append(o.waiting, s)
 	o.mu.Unlock()
 
-	select {
-	case <-admitted:
-		return nil
-	case <-time.After(limit):
-	case <-ctx.Done():
+	for _, wait := range []time.Duration{trialPeriod, maxHold - trialPeriod} {
+		select {
+		case <-admitted:
+			return nil
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+		// A retry waits on only if its tool has been seen to ask again after an answer.
+		if next.round > 0 && o.habitOf(next) < suspected {
+			break
+		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -117,6 +119,12 @@ func (o *owners) enter(ctx context.Context, s *suspect, next stage) error {
 		o.admit(s)
 	}
 	return nil
+}
+
+func (o *owners) habitOf(at stage) habit {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.habits[at]
 }
 
 func (o *owners) mayRun(s *suspect) bool {
@@ -246,8 +254,8 @@ func (o *owners) leave(s *suspect, finished bool) {
 	}
 	o.held = slices.DeleteFunc(o.held, func(h *heldQuestion) bool {
 		cancelledBefore, among := h.suspects[s]
-		if delete(h.suspects, s); among && !finished && !cancelledBefore {
-			h.refuse(errOwnerGone) // it may be waiting for this very answer
+		if delete(h.suspects, s); among && (s.cancelled || !finished) && !cancelledBefore {
+			h.refuse(errOwnerGone) // it was cut short, perhaps while it waited for this very answer
 		} else if !among || !o.resolve(h) {
 			return false
 		}

@@ -1,0 +1,309 @@
+package era
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var quietLog = slog.New(slog.DiscardHandler)
+
+// A model is a legacy server on a fake clock. Like one on stdio, it never says which call
+// a question belongs to; the text of the question does, for the test to check.
+type model struct {
+	answersCancelled bool          // as the Go SDK does, and the TypeScript SDK does not
+	withdrawAfter    time.Duration // a question that has no answer by then
+
+	mu      sync.Mutex
+	runs    map[string]int
+	running int
+	child   *modelChild
+	work    sync.WaitGroup
+}
+
+type modelChild struct {
+	*bridge.Link
+	*model
+	cancels map[framing.JSON]context.CancelFunc
+	answers map[framing.JSON]chan framing.Message
+}
+
+func (m *model) dial(_ context.Context, home bridge.Caller) (bridge.Conn, error) {
+	c := &modelChild{model: m, cancels: map[framing.JSON]context.CancelFunc{}, answers: map[framing.JSON]chan framing.Message{}}
+	c.Link = bridge.NewLink(c, home, quietLog)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.child = c
+	return c, nil
+}
+
+func (c *modelChild) Close() { c.End(errors.New("the child died")) }
+
+func (c *modelChild) Request(_ context.Context, x *bridge.Exchange) error {
+	req := x.Request
+	switch req.Method() {
+	case framing.Initialize:
+		c.Deliver(framing.NewResult(req.ID(), `{"protocolVersion":"2025-11-25","capabilities":{}}`), nil)
+	case framing.CallTool:
+		ctx, cancel := context.WithCancel(c.Life())
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.cancels[req.ID()] = cancel
+		c.runs[req.Get("arguments", "caller").Text()]++
+		c.running++
+		c.work.Go(func() {
+			result := c.run(ctx, req)
+			c.mu.Lock()
+			c.running--
+			c.mu.Unlock()
+			if ctx.Err() == nil || c.answersCancelled {
+				c.Deliver(framing.NewResult(req.ID(), result), nil)
+			}
+		})
+	default:
+		c.Deliver(framing.NewError(req.ID(), framing.Errorf(framing.CodeMethodNotFound, "unknown")), nil)
+	}
+	return nil
+}
+
+// run works for each of the call's pauses, and asks between them.
+func (c *modelChild) run(ctx context.Context, req framing.Message) (result framing.JSON) {
+	caller := req.Get("arguments", "caller")
+	var heard []framing.JSON
+	first := true
+	for pause := range req.Get("arguments", "pauses").Items() {
+		if !first {
+			answer, ok := c.ask(ctx, framing.Quote(fmt.Sprint(caller.Text(), "/", len(heard))), caller)
+			if heard = append(heard, answer); !ok {
+				return framing.Object("caller", caller, "isError", "true")
+			}
+		}
+		if first = false; bridge.Sleep(ctx, time.Duration(pause.Int())) != nil {
+			break
+		}
+	}
+	return framing.Object("caller", caller, "heard", framing.Array(heard...))
+}
+
+func (c *modelChild) ask(ctx context.Context, id, caller framing.JSON) (framing.JSON, bool) {
+	answered := make(chan framing.Message, 1)
+	c.mu.Lock()
+	c.answers[id] = answered
+	c.mu.Unlock()
+	c.Deliver(framing.NewRequest(framing.Elicit, framing.Object("message", caller)).WithID(id), nil)
+	withdraw := framing.NewNotification(framing.Cancelled, framing.Object("requestId", id))
+	select {
+	case answer := <-answered:
+		return answer.Get("content"), !answer.IsError()
+	case <-time.After(c.withdrawAfter):
+		c.Deliver(withdraw, nil)
+	case <-ctx.Done():
+		if c.answersCancelled {
+			defer time.AfterFunc(time.Millisecond, func() { c.Deliver(withdraw, nil) }) // after the response
+		}
+	}
+	return "", false
+}
+
+func (c *modelChild) Abandon(x *bridge.Exchange, _ framing.Message) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cancel := c.cancels[x.Request.ID()]; cancel != nil {
+		cancel()
+	}
+	return true
+}
+
+func (c *modelChild) Send(_ context.Context, m framing.Message) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m.IsResponse() {
+		c.answers[m.ID()] <- m
+	}
+	return nil
+}
+
+func toolCall(tool, caller string, pauses ...time.Duration) framing.Message {
+	var items []framing.JSON
+	for _, pause := range pauses {
+		items = append(items, framing.Int(int64(pause)))
+	}
+	return framing.NewRequest(framing.CallTool, framing.Object("name", framing.Quote(tool),
+		"arguments", framing.Object("caller", framing.Quote(caller), "pauses", framing.Array(items...)),
+		"_meta", framing.Object(framing.MetaVersion, framing.Quote(framing.ModernVersion), framing.MetaCapabilities, `{"elicitation":{}}`)))
+}
+
+func retryOf(req, asked framing.Message) framing.Message {
+	var answers framing.JSON
+	for key := range asked.Get("inputRequests").Members() {
+		answers = answers.With(key, framing.Object("action", `"accept"`, "content", req.Get("arguments", "caller")))
+	}
+	return req.With("inputResponses", answers).With("requestState", asked.Get("requestState"))
+}
+
+// converse makes a call with all its retries, checks that all it gets is its own, and
+// reports whether it got a full result.
+func converse(ctx context.Context, t *testing.T, server bridge.Peer, req framing.Message, thinking time.Duration) bool {
+	caller := req.Get("arguments", "caller")
+	for next := req; ; {
+		start := time.Now()
+		resp, err := server.Call(ctx, next, bridge.Nobody)
+		if took := time.Since(start); took > 2*time.Minute {
+			t.Errorf("%s waited %v", caller, took)
+		}
+		if err != nil {
+			return false
+		}
+		if resp.Get("resultType") != `"input_required"` {
+			for answer := range resp.Get("heard").Items() {
+				if answer != caller {
+					t.Errorf("the call of %s got the answer of %s", caller, answer)
+				}
+			}
+			if resp.Get("caller") != caller {
+				t.Errorf("%s got %s", caller, resp)
+			}
+			return resp.Get("isError") == ""
+		}
+		for _, input := range resp.Get("inputRequests").Members() {
+			if owner := input.Get("params", "message"); owner != caller {
+				t.Errorf("%s got the question of %s", caller, owner)
+			}
+		}
+		if bridge.Sleep(ctx, thinking) != nil {
+			return false
+		}
+		next = retryOf(req, resp)
+	}
+}
+
+// withModel runs test on a fake clock. Afterwards no call may have run twice, or still be running.
+func withModel(t *testing.T, m *model, test func(t *testing.T, router *Router)) {
+	synctest.Test(t, func(t *testing.T) {
+		m.runs = map[string]int{}
+		router := New(Options{Dial: m.dial, Log: quietLog})
+		defer m.work.Wait()
+		defer router.Close()
+		test(t, router)
+		time.Sleep(answerWithin + time.Minute)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.running != 0 {
+			t.Errorf("%d calls are still running at the server", m.running)
+		}
+		for caller, runs := range m.runs {
+			if runs != 1 {
+				t.Errorf("the call of %s ran %d times", caller, runs)
+			}
+		}
+	})
+}
+
+func pick(random *rand.Rand, choices ...time.Duration) time.Duration {
+	return time.Duration(random.Int64N(int64(choices[random.IntN(len(choices))]) + 1))
+}
+
+func TestInterleavings(t *testing.T) {
+	const ms, s = time.Millisecond, time.Second
+	var mu sync.Mutex
+	calls, completed := 0, 0
+	for seed := range uint64(1500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		m := &model{answersCancelled: seed%2 == 0, withdrawAfter: []time.Duration{2 * s, time.Minute, time.Hour}[seed%3]}
+		withModel(t, m, func(t *testing.T, router *Router) {
+			var callers sync.WaitGroup
+			for i := range 2 + random.IntN(10) {
+				pauses := []time.Duration{pick(random, ms, 50*ms, 50*ms, 2*s, 20*s)}
+				tool := random.IntN(4)
+				for range []int{0, 1, 2, random.IntN(2)}[tool] {
+					pauses = append(pauses, pick(random, ms, 50*ms, 2*s))
+				}
+				req := toolCall(fmt.Sprint("tool", tool), fmt.Sprint("caller", i), pauses...)
+				delay, thinking := pick(random, 0, 200*ms, 30*s), pick(random, 0, 200*ms, 5*s, 5*s, 20*time.Minute)
+				patience := pick(random, 100*ms, 3*s, 1000*time.Hour, 1000*time.Hour, 1000*time.Hour)
+				callers.Go(func() {
+					time.Sleep(delay)
+					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					defer cancel()
+					ok := converse(ctx, t, router, req, thinking)
+					mu.Lock()
+					defer mu.Unlock()
+					if calls++; ok {
+						completed++
+					}
+				})
+			}
+			if death := pick(random, s, 30*s); seed%5 == 0 {
+				time.Sleep(death)
+				m.mu.Lock()
+				if m.child != nil {
+					m.child.Close()
+				}
+				m.mu.Unlock()
+			}
+			callers.Wait()
+		})
+		if t.Failed() {
+			t.Fatalf("seed %d", seed)
+		}
+	}
+	if t.Logf("%d of %d calls completed", completed, calls); completed < calls/3 {
+		t.Error("too few calls completed for the test to mean much")
+	}
+}
+
+// All callers get their first question before any answers, and then all answer at once.
+func TestEightCallersWithTwoQuestionsEach(t *testing.T) {
+	withModel(t, &model{withdrawAfter: time.Hour}, func(t *testing.T, router *Router) {
+		var callers sync.WaitGroup
+		together := time.Now().Add(5 * time.Second)
+		for i := range 8 {
+			callers.Go(func() {
+				req := toolCall("ask", fmt.Sprint("caller", i), time.Millisecond, time.Millisecond, time.Millisecond)
+				asked, _ := router.Call(t.Context(), req, bridge.Nobody)
+				time.Sleep(time.Until(together))
+				if !converse(t.Context(), t, router, retryOf(req, asked), time.Second) {
+					t.Errorf("caller %d got no result", i)
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestRequestStateIsRefusedWhenMisused(t *testing.T) {
+	withModel(t, &model{withdrawAfter: time.Hour}, func(t *testing.T, router *Router) {
+		ask := func(caller string) (retry framing.Message) {
+			req := toolCall("ask", caller, 0, 0)
+			asked, _ := router.Call(t.Context(), req, bridge.Nobody)
+			return retryOf(req, asked)
+		}
+		expect := func(ctx context.Context, what string, retry framing.Message, want error) {
+			if _, err := router.Call(ctx, retry, bridge.Nobody); !errors.Is(err, want) {
+				t.Errorf("%s: got %v, want %v", what, err, want)
+			}
+		}
+		retry, late := ask("a"), ask("b")
+		expect(t.Context(), "forged", retry.With("requestState", `"AAAA"`), errBadState)
+		expect(t.Context(), "other arguments", retry.With("arguments", late.Get("arguments")), errBadState)
+		expect(t.Context(), "another tool", retry.With("name", `"other"`), errBadState)
+		expect(t.Context(), "right", retry, nil)
+		expect(t.Context(), "reused", retry, errBadState)
+		expect(bridge.WithIdentity(t.Context(), "other"), "another identity", late, errBadState)
+		time.Sleep(answerWithin + time.Second)
+		expect(t.Context(), "expired", late, errBadState)
+	})
+}
