@@ -1,8 +1,7 @@
 package era
 
 import (
-	"strings"
-
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 )
 
@@ -50,49 +49,14 @@ func editMember(m framing.Message, key string, edit func(framing.JSON) framing.J
 	return m.With(key, edit(m.Get(key)))
 }
 
-// legacyTool fits a tool's schemas to the legacy era, where one schema that is not an
-// object makes a client reject the whole list.
+// legacyTool also notes whether the tool's results have to be wrapped as its schema is.
 func (c *legacyClient) legacyTool(tool framing.JSON) framing.JSON {
-	name, output := tool.Get("name").Text(), tool.Get("outputSchema")
-	if output.IsSet() && output.Get("type") != `"object"` {
-		c.wrapped.Store(strings.Clone(name), true)
-		tool = tool.With("outputSchema", framing.Object("$schema", output.Get("$schema"), "type", `"object"`,
-			"properties", framing.Object("result", moved(output.With("$schema", ""), 0)), "required", `["result"]`))
+	if name := tool.Get("name").Clone().Text(); bridge.WrapsOutput(tool) {
+		c.wrapped.Store(name, true)
 	} else {
 		c.wrapped.Delete(name)
 	}
-	for _, key := range []string{"inputSchema", "outputSchema"} {
-		for property, schema := range tool.Get(key, "properties").Members() {
-			if spelled := booleanSchemas[schema]; spelled != "" {
-				tool = tool.With(key, tool.Get(key).With("properties", tool.Get(key, "properties").With(property, spelled)))
-			}
-		}
-	}
-	return tool
-}
-
-var booleanSchemas = map[framing.JSON]framing.JSON{"true": "{}", "false": `{"not":{}}`}
-
-// moved returns a schema with its references pointing to its new place under "result".
-// One with an $id is its own root, so it stays as it is.
-func moved(schema framing.JSON, depth int) framing.JSON {
-	if depth > 64 || !strings.Contains(string(schema), `"$ref"`) || schema.Get("$id").IsString() {
-		return schema
-	}
-	if schema.IsArray() {
-		return schema.MapItems(func(item framing.JSON) framing.JSON { return moved(item, depth+1) })
-	}
-	var pairs []framing.JSON
-	for key, value := range schema.Members() {
-		if pointer, local := strings.CutPrefix(value.Text(), "#"); key == "$ref" && local && (pointer == "" || pointer[0] == '/') {
-			value = framing.Quote("#/properties/result" + pointer)
-		}
-		pairs = append(pairs, framing.JSON(key), moved(value, depth+1))
-	}
-	if pairs == nil {
-		return schema
-	}
-	return framing.Object(pairs...)
+	return bridge.LegacyTool(tool)
 }
 
 // The revisions that brought new kinds of content.

@@ -1,0 +1,59 @@
+package bridge
+
+import (
+	"strings"
+
+	"mcp-bridge/framing"
+)
+
+// WrapsOutput reports whether LegacyTool puts the tool's output under "result".
+func WrapsOutput(tool framing.JSON) bool {
+	output := tool.Get("outputSchema")
+	return output.IsSet() && output.Get("type") != `"object"`
+}
+
+// LegacyTool fits a tool's schemas to the legacy era, where one schema that is not an
+// object makes a client reject the whole list. A tool that fits stays as it is.
+func LegacyTool(tool framing.JSON) framing.JSON {
+	if WrapsOutput(tool) {
+		output := tool.Get("outputSchema")
+		tool = tool.With("outputSchema", framing.Object("$schema", output.Get("$schema"), "type", `"object"`,
+			"properties", framing.Object("result", moved(output.With("$schema", ""), 0)), "required", `["result"]`))
+	}
+	for _, key := range []string{"inputSchema", "outputSchema"} {
+		var pairs []framing.JSON
+		schema, changed := tool.Get(key), false
+		for name, property := range schema.Get("properties").Members() {
+			changed = changed || booleanSchemas[property] != ""
+			pairs = append(pairs, framing.JSON(name), booleanSchemas[property].Or(property))
+		}
+		if changed {
+			tool = tool.With(key, schema.With("properties", framing.Object(pairs...)))
+		}
+	}
+	return tool
+}
+
+var booleanSchemas = map[framing.JSON]framing.JSON{"true": "{}", "false": `{"not":{}}`}
+
+// moved returns a schema with its references pointing to its new place under "result".
+// One with an $id is its own root, so it stays as it is.
+func moved(schema framing.JSON, depth int) framing.JSON {
+	if depth > 64 || !strings.Contains(string(schema), `"$ref"`) || schema.Get("$id").IsString() {
+		return schema
+	}
+	if schema.IsArray() {
+		return schema.MapItems(func(item framing.JSON) framing.JSON { return moved(item, depth+1) })
+	}
+	var pairs []framing.JSON
+	for key, value := range schema.Members() {
+		if pointer, local := strings.CutPrefix(value.Text(), "#"); key == "$ref" && local && (pointer == "" || pointer[0] == '/') {
+			value = framing.Quote("#/properties/result" + pointer)
+		}
+		pairs = append(pairs, framing.JSON(key), moved(value, depth+1))
+	}
+	if pairs == nil {
+		return schema
+	}
+	return framing.Object(pairs...)
+}
