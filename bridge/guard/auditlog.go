@@ -43,7 +43,11 @@ type auditLog struct {
 
 func openAudit(path string) (*auditLog, error) {
 	a := &auditLog{path: path, lock: flock.New(path + ".lock")}
-	if err := a.locked(a.catchUp); err != nil {
+	err := a.catchUp() // first without the lock, whose file should not appear beside a wrong path
+	if err == nil {
+		err = a.locked(a.catchUp)
+	}
+	if err != nil {
 		a.close()
 		return nil, fmt.Errorf("open the audit log: %w\nhint: give --audit a new file, or an earlier audit log, in a folder that you can write to", err)
 	}

@@ -2,9 +2,12 @@ package guard
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/guard/schema"
@@ -51,6 +54,7 @@ func calledTool(ctx context.Context) *tool { return ctx.Value(toolKey{}).(*tool)
 type catalogue struct {
 	server    bridge.Peer
 	lists     *store[*toolList]
+	listings  singleflight.Group
 	changes   atomic.Int64 // a list from before the last change is stale
 	announces atomic.Bool  // a legacy server has promised to tell of changes
 }
@@ -113,7 +117,7 @@ func (c *catalogue) find(ctx context.Context, req framing.Message) (*tool, error
 	list, ok := c.lists.get(client)
 	if !ok || list.tools[name] == nil || list.changes != c.changes.Load() || time.Until(list.expires) < 0 {
 		var err error
-		if list, err = c.load(ctx, req, client); err != nil {
+		if list, err = c.refresh(ctx, req, client); err != nil {
 			return nil, err
 		}
 	}
@@ -127,8 +131,21 @@ func (c *catalogue) find(ctx context.Context, req framing.Message) (*tool, error
 	return t, nil
 }
 
-func (c *catalogue) load(ctx context.Context, req framing.Message, client key) (*toolList, error) {
-	list, size := &toolList{tools: map[string]*tool{}, changes: c.changes.Load()}, 0
+// refresh lists once for all who wait. The listing ends with its answer, a timeout or the server.
+func (c *catalogue) refresh(ctx context.Context, req framing.Message, client key) (*toolList, error) {
+	changes := c.changes.Load()
+	flight := fmt.Sprint(client, changes)
+	select {
+	case done := <-c.listings.DoChan(flight, func() (any, error) { return c.load(context.WithoutCancel(ctx), req, client, changes) }):
+		return done.Val.(*toolList), done.Err
+	case <-ctx.Done():
+		c.listings.Forget(flight) // it may be stuck, so the next call asks anew
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (c *catalogue) load(ctx context.Context, req framing.Message, client key, changes int64) (*toolList, error) {
+	list, size := &toolList{tools: map[string]*tool{}, changes: changes}, 0
 	definitions, page, err := listAll(ctx, c.server, req)
 	if err != nil {
 		return nil, err

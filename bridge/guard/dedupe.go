@@ -107,36 +107,47 @@ func (d *dedupe) close() {
 
 func (d *dedupe) guard(next bridge.Peer, server string) bridge.Peer {
 	return on(framing.CallTool, next, func(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-		if !hasKey(req) {
+		value := arguments(req).Get(keyArgument)
+		if value == "" {
 			return next.Call(ctx, req, caller)
 		}
-		id, call := keyOf(server, bridge.Identity(ctx), string(arguments(req).Get(keyArgument).Canonical())), callKey(req)
+		sent := req.With("arguments", forServer(calledTool(ctx), arguments(req)))
+		if !hasKey(req) {
+			return next.Call(ctx, sent, caller)
+		}
 		var back bridge.Relay // the run may outlive caller
 		back.Attach(caller)
 		defer back.Attach(bridge.Nobody)
-		r, err := d.join(ctx, id, call, func(ctx context.Context) (framing.Message, error) {
-			return next.Call(ctx, req.With("arguments", forServer(calledTool(ctx), arguments(req))), &back)
-		})
+		r, err := d.join(ctx, keyOf(server, bridge.Identity(ctx), string(value.Canonical())), req,
+			func(ctx context.Context) (framing.Message, error) { return next.Call(ctx, sent, &back) })
 		if err != nil {
 			return framing.Message{}, err
 		}
-		select {
-		case <-ctx.Done():
-			return framing.Message{}, context.Cause(ctx)
-		case <-r.done:
-		}
-		if r.err != nil {
-			return framing.Message{}, r.err
-		}
-		if needsInput(r.resp) && !req.IsModern() {
-			return framing.Message{}, advise("the call with this %s waits for another client's answer; try again later", keyArgument)
-		}
-		return inEraOf(req, r.resp), nil
+		return r.await(ctx, req)
 	})
 }
 
-// join returns the run that has this id. If there is none, it starts one that calls send.
-func (d *dedupe) join(ctx context.Context, id, call key, send func(context.Context) (framing.Message, error)) (*run, error) {
+// await returns the run's outcome as the answer to req.
+func (r *run) await(ctx context.Context, req framing.Message) (framing.Message, error) {
+	select {
+	case <-ctx.Done():
+		return framing.Message{}, context.Cause(ctx)
+	case <-r.done:
+	}
+	switch {
+	case r.err != nil:
+		return framing.Message{}, r.err
+	case needsInput(r.resp) && !req.IsModern():
+		return framing.Message{}, advise("the call with this %s waits for another client's answer; try again later", keyArgument)
+	}
+	return inEraOf(req, r.resp), nil
+}
+
+// join returns the run that answers req. If there is none, it starts one that calls send.
+// While a question is open, only its answer goes through: a mere repeat would start a
+// legacy server's tool a second time, so it gets the question again.
+func (d *dedupe) join(ctx context.Context, id key, req framing.Message, send func(context.Context) (framing.Message, error)) (*run, error) {
+	call, answers := callKey(req), req.Get("requestState").IsSet() || req.Get("inputResponses").IsSet()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r := d.running[id]
@@ -147,13 +158,13 @@ func (d *dedupe) join(ctx context.Context, id, call key, send func(context.Conte
 	case r != nil:
 		noteRepeat(ctx)
 		return r, nil
-	case earlier.finished:
+	case used && (earlier.finished || !answers):
 		noteRepeat(ctx)
 		return d.replay(id)
 	case d.ctx.Err() != nil:
 		return nil, context.Cause(d.ctx)
 	case len(d.running) >= maxRunning:
-		return nil, framing.Errorf(framing.CodeOverloaded, "%d calls with an %s are running; try again later", maxRunning, keyArgument)
+		return nil, bridge.Overloaded("%d calls with an %s are running; try again later", maxRunning, keyArgument)
 	}
 	r = &run{call: call, done: make(chan struct{})}
 	d.running[id] = r
@@ -188,9 +199,9 @@ func (d *dedupe) finish(id key, r *run) {
 	if errors.Is(r.err, bridge.ErrNotSent) || asksForRetry(r.resp) {
 		return
 	}
-	finished := r.err != nil || !needsInput(r.resp)
-	d.used.put(id, use{r.call, finished}, 0)
-	if size := r.resp.Len(); finished && size <= maxResultBytes/4 {
+	d.used.put(id, use{r.call, r.err != nil || !needsInput(r.resp)}, 0)
+	d.outcomes.take(id) // an earlier round's question
+	if size := r.resp.Len(); size <= maxResultBytes/4 {
 		d.outcomes.put(id, r.outcome, size)
 	}
 }

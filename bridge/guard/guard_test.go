@@ -133,6 +133,13 @@ func TestAListServesOneIdentityForAMoment(t *testing.T) {
 	})
 }
 
+func TestAResultWithARepeatedKeyIsNotJudgedByOneOfThem(t *testing.T) {
+	output, _ := newTool(`{"outputSchema":{"type":"object"}}`).output()
+	if err := checkResult(output, framing.NewResult("1", `{"structuredContent":{"a":[{"n":"x","n":1}]}}`)); err == nil {
+		t.Error("it passed")
+	}
+}
+
 func TestHiddenCharacters(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain\r\n\ttext, é世界":                         "",

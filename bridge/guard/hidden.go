@@ -42,6 +42,9 @@ func stripHidden(text string) string {
 
 // showHidden spells out the hidden characters of a JSON text, for a person to read.
 func showHidden(text string) string {
+	if !strings.ContainsFunc(text, isHidden) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if !isHidden(r) {

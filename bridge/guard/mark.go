@@ -74,7 +74,7 @@ func markContent(j framing.JSON) framing.JSON {
 
 // blobAsText decodes text that was sent in Base64, as a client might do for its model.
 func blobAsText(resource framing.JSON) framing.JSON {
-	kind := fold(resource.Get("mimeType").Text())
+	kind, _, _ := strings.Cut(fold(resource.Get("mimeType").Text()), ";")
 	if !strings.HasPrefix(kind, "text/") && !strings.HasSuffix(kind, "json") && !strings.HasSuffix(kind, "xml") {
 		return resource
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"log/slog"
 
 	"github.com/urfave/cli/v2"
@@ -51,7 +50,7 @@ func newGuards(c *cli.Context, log *slog.Logger) (*guard.Set, error) {
 	}
 	for _, name := range []string{"pin-tools", "audit"} {
 		if c.IsSet(name) && c.String(name) == "" { // an unset shell variable must not turn a guard off
-			return nil, cli.Exit(fmt.Sprintf("--%s needs the name of a file", name), 2)
+			return nil, usageError("--%s needs the name of a file", name)
 		}
 	}
 	for name, globs := range map[string]*guard.Globs{
@@ -61,7 +60,7 @@ func newGuards(c *cli.Context, log *slog.Logger) (*guard.Set, error) {
 		for _, pattern := range c.StringSlice(name) {
 			glob, err := bridge.ParseGlob(pattern)
 			if err != nil {
-				return nil, cli.Exit(fmt.Sprintf("--%s: %v", name, err), 2)
+				return nil, usageError("--%s: %v", name, err)
 			}
 			*globs = append(*globs, glob)
 		}

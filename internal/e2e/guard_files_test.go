@@ -85,7 +85,7 @@ func TestGuardAudit(t *testing.T) {
 		c.Tool("error", `{"error":{"code":7,"message":"no"}}`)
 		c.Tool("denied", `{"secret":"hunter2","secret":1}`)
 		hanging := c.StartTool("hang", "{}")
-		g.Journal.Await(1, "receive", "hang")
+		g.Journal.Await(1, "receive", `"hang"`)
 		kit.Equal(t, "records while the call runs", len(auditRecords(t, audit)), 11)
 		hanging.Cancel()
 		kit.Eventually(t, "the last record", func() bool { return len(auditRecords(t, audit)) == 12 })
