@@ -77,11 +77,10 @@ func (s *Stdio) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	if s.InputEnded != nil {
 		s.InputEnded()
 	}
-	idle := make(chan struct{})
-	go func() { s.work.Wait(); s.out.close(); close(idle) }()
+	go func() { s.work.Wait(); s.out.close() }()
 	await(s.out.closed, grace)
 	endCalls(ErrShutdown)
-	await(idle, lastWriting)
+	await(s.out.closed, lastWriting)
 	if s.legacy != nil {
 		s.legacy.Close()
 	}
