@@ -26,7 +26,7 @@ const (
 type tool struct {
 	name          string
 	definition    framing.JSON
-	canonical     func() framing.JSON
+	canonical     func() framing.JSON            // the same for clients of both eras
 	input, output func() (*schema.Schema, error) // nil if the tool declares none
 }
 
@@ -40,8 +40,9 @@ func newTool(definition framing.JSON) *tool {
 		})
 	}
 	return &tool{
-		name: definition.Get("name").Text(), definition: definition, canonical: sync.OnceValue(definition.Canonical),
-		input: compile("inputSchema"), output: compile("outputSchema"),
+		name: definition.Get("name").Text(), definition: definition,
+		canonical: sync.OnceValue(func() framing.JSON { return bridge.LegacyTool(definition).Canonical() }),
+		input:     compile("inputSchema"), output: compile("outputSchema"),
 	}
 }
 
