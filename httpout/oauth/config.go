@@ -27,7 +27,7 @@ type Config struct {
 	// Base sends every request. If it dials with Dial, the rule on where
 	// metadata may point covers host names as well as addresses.
 	Base http.RoundTripper
-	// Dir holds the store. It is made at the first sign-in.
+	// Dir holds the store. It is made at the first sign-in, which fails if it is empty.
 	Dir     string
 	Profile string
 	// Header is added to sign-in requests to the server's own origin, which

@@ -35,6 +35,7 @@ type issuerMetadata struct {
 	RegistrationEndpoint  string   `json:"registration_endpoint"`
 	DeviceEndpoint        string   `json:"device_authorization_endpoint"`
 	RevocationEndpoint    string   `json:"revocation_endpoint"`
+	KeysURL               string   `json:"jwks_uri"`
 	ScopesSupported       []string `json:"scopes_supported"`
 	GrantTypes            []string `json:"grant_types_supported"`
 	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
@@ -78,7 +79,7 @@ func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
 	if i := slices.IndexFunc(m.Servers, func(s string) bool { return sameIssuer(s, t.cfg.Issuer) }); i >= 0 {
 		p.listedAs = m.Servers[i]
 	}
-	p.issuerMetadata, err = t.readIssuer(ctx, p.listedAs)
+	p.issuerMetadata, err = readIssuer(ctx, t.client, p.listedAs)
 	if p.guessed = legacy && p.listedAs == origin && errors.Is(err, errNoDocument); p.guessed {
 		p.issuerMetadata = issuerMetadata{
 			Issuer: origin, AuthorizationEndpoint: origin + "/authorize", TokenEndpoint: origin + "/token",
@@ -86,6 +87,9 @@ func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
 		}
 	} else if err != nil {
 		return nil, err
+	}
+	if want := cmp.Or(t.cfg.Issuer, p.listedAs); !sameIssuer(want, p.Issuer) {
+		return nil, fmt.Errorf("expected the issuer %s, but its metadata says %s\nhint: if you trust that issuer, pass it as --issuer", quote(want), quote(p.Issuer))
 	}
 	p.scopes = t.chooseScopes(c, m, p)
 	return p, nil
@@ -105,13 +109,13 @@ func (t *Transport) chooseScopes(c challenge, m resourceMetadata, p *plan) []str
 }
 
 // readIssuer fetches an issuer's metadata, trying the places in MCP's order.
-func (t *Transport) readIssuer(ctx context.Context, listedAs string) (issuerMetadata, error) {
+func readIssuer(ctx context.Context, client *http.Client, listedAs string) (issuerMetadata, error) {
 	u, err := url.Parse(listedAs)
 	if err != nil || !printable(listedAs) {
 		return issuerMetadata{}, fmt.Errorf("the server names %s as its authorization server, which is not a URL", quote(listedAs))
 	}
 	origin, path := u.Scheme+"://"+u.Host, strings.TrimSuffix(u.EscapedPath(), "/")
-	m, err := firstDocument[issuerMetadata](ctx, t.client, []string{
+	m, err := firstDocument[issuerMetadata](ctx, client, []string{
 		origin + "/.well-known/oauth-authorization-server" + path,
 		origin + "/.well-known/openid-configuration" + path,
 		origin + path + "/.well-known/openid-configuration",
@@ -119,10 +123,28 @@ func (t *Transport) readIssuer(ctx context.Context, listedAs string) (issuerMeta
 	if err != nil {
 		return m, fmt.Errorf("read the metadata of %s: %w", listedAs, err)
 	}
-	if want := cmp.Or(t.cfg.Issuer, listedAs); !sameIssuer(want, m.Issuer) {
-		return m, fmt.Errorf("expected the issuer %s, but its metadata says %s\nhint: if you trust that issuer, pass it as --issuer", quote(want), quote(m.Issuer))
-	}
 	return m, nil
+}
+
+// Keys says where an issuer publishes the keys that sign its tokens.
+type Keys struct {
+	Issuer string // as its metadata, and so its tokens, spell it
+	URL    string
+	Client *http.Client // refuses plain http and local addresses, as a sign-in does
+}
+
+// FindKeys reads an issuer's metadata for a resource server.
+func FindKeys(ctx context.Context, base http.RoundTripper, issuer *url.URL) (Keys, error) {
+	client := newFencedClient(&Config{Server: issuer, Base: base})
+	m, err := readIssuer(ctx, client, issuer.String())
+	switch {
+	case err != nil:
+	case !sameIssuer(issuer.String(), m.Issuer):
+		err = fmt.Errorf("the metadata of %s names the issuer %s", issuer, quote(m.Issuer))
+	case m.KeysURL == "":
+		err = fmt.Errorf("the metadata of %s has no jwks_uri, so its tokens cannot be checked", issuer)
+	}
+	return Keys{Issuer: m.Issuer, URL: m.KeysURL, Client: client}, err
 }
 
 // firstDocument returns the first complete document at places. The error is

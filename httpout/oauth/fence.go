@@ -16,6 +16,7 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
+	dialTimeout    = 5 * time.Second
 	maxRedirects   = 5
 	localHint      = "\nhint: a remote server may not point at this machine or its link; if you run that issuer, name it with --issuer"
 )
@@ -143,7 +144,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 // sign-in request from connecting to a name that resolves to a local address.
 func Dial(ctx context.Context, network, target string) (net.Conn, error) {
 	dialer := net.Dialer{
-		Timeout: requestTimeout,
+		Timeout: dialTimeout,
 		ControlContext: func(ctx context.Context, _, resolved string, _ syscall.RawConn) error {
 			return checkDial(ctx, target, resolved)
 		},

@@ -221,6 +221,25 @@ func TestBackgroundRequestsOpenNoTabs(t *testing.T) {
 	r.Expect("tab", 2)
 }
 
+func TestStreamThatIsAlwaysRefusedCostsOneRefresh(t *testing.T) {
+	r := newRig(t, options{Intercept: func(w http.ResponseWriter, req *http.Request) bool {
+		if isListening(req) {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return isListening(req)
+	}})
+	r.works(r.start(Config{}))
+	tr := r.start(Config{})
+	for range 3 {
+		if send(t.Context(), tr, http.MethodGet, "", http.Header{"Mcp-Session-Id": {"1"}}) == nil {
+			t.Fatal("the stream was not refused")
+		}
+	}
+	r.works(tr)
+	r.Expect("refresh_token", 1)
+	r.Expect("tab", 1)
+}
+
 func TestStopLoginsLeavesTokensWorking(t *testing.T) {
 	r := newRig(t, options{})
 	tr := r.works(r.start(Config{}))

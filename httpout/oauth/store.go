@@ -43,6 +43,7 @@ type record struct {
 // use of the file, and a long one for whoever runs a login. The system frees
 // both when their holder dies.
 type store struct {
+	dir   string
 	stem  string // the files' path, less the extension
 	blank record
 	log   *slog.Logger
@@ -54,6 +55,7 @@ func newStore(cfg *Config) *store {
 	// The query tells servers apart, but may hold a key, so it is only hashed.
 	sum := sha256.Sum256([]byte(server + "?" + u.RawQuery + "\n" + cfg.Profile))
 	return &store{
+		dir:   cfg.Dir,
 		stem:  filepath.Join(cfg.Dir, fmt.Sprintf("%x", sum[:16])),
 		blank: record{Version: storeVersion, Server: server, Profile: cfg.Profile},
 		log:   cfg.Log,
@@ -64,13 +66,13 @@ func (s *store) path() string { return s.stem + ".json" }
 
 func (s *store) exists() bool {
 	_, err := os.Stat(s.path())
-	return err == nil
+	return err == nil && s.dir != ""
 }
 
 // lock takes the lock with the given extension. If it has to wait, it first
 // calls onWait.
 func (s *store) lock(ctx context.Context, ext string, onWait func()) (*flock.Flock, error) {
-	if err := os.MkdirAll(filepath.Dir(s.stem), 0o700); err != nil {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the token store: %w\nhint: set MCP_BRIDGE_HOME to a folder that you can write", err)
 	}
 	l := flock.New(s.stem + ext)

@@ -58,6 +58,9 @@ type token struct {
 	// refused is set when the server turns the token down straight after the
 	// login that made it. Another login would end the same way.
 	refused atomic.Bool
+	// noStream is set when the listening stream is refused even with this
+	// newly issued token, so that reconnecting does not refresh for ever.
+	noStream atomic.Bool
 }
 
 func newToken(value string) *token {
@@ -91,7 +94,7 @@ func New(cfg Config) *Transport {
 // StopLogins ends any login under way and refuses new ones. Tokens are still
 // sent and refreshed, and another process can finish a login that was begun.
 func (t *Transport) StopLogins() {
-	t.cancelLogin(errors.New("the bridge stopped before the sign-in was finished"))
+	t.cancelLogin(errors.New("the server wants a sign-in, and the bridge stopped before that was done"))
 }
 
 // Close stops all work and waits for it. A refresh gets a moment to finish,
@@ -126,6 +129,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp, err := t.cfg.Base.RoundTrip(signed(req, body, tok))
 		if err != nil || !t.wantsBetterToken(resp) {
 			return resp, err
+		}
+		if isListening(req) && (tok.noStream.Load() || !tok.issued.Before(began)) {
+			tok.noStream.Store(true)
+			return resp, nil
 		}
 		resp.Body.Close()
 		n := t.needAfter(req, resp, tok, began)
@@ -184,18 +191,22 @@ func (t *Transport) needAfter(req *http.Request, resp *http.Response, tok *token
 		status:    resp.StatusCode,
 		challenge: parseChallenge(resp.Header),
 		renewed:   !tok.issued.Before(began),
-		mayLogIn:  t.mayLogIn(req),
+		mayLogIn:  t.mayLogIn(req, tok),
 	}
 }
 
 // mayLogIn reports whether req is worth a browser tab. The DELETE that closes
-// a session is not. A conversation's listening stream reconnects by itself
-// with nobody waiting, so it may begin only the first login.
-func (t *Transport) mayLogIn(req *http.Request) bool {
-	listening := req.Method == http.MethodGet &&
-		(req.Header.Get("Mcp-Session-Id") != "" || req.Header.Get("Mcp-Protocol-Version") != "")
-	if listening {
-		return !t.triedLogin.Load()
+// a session is not. The listening stream reconnects by itself with nobody
+// waiting, so it may begin only the first login, and only if it had no token.
+func (t *Transport) mayLogIn(req *http.Request, tok *token) bool {
+	if isListening(req) {
+		return tok.value == "" && !t.triedLogin.Load()
 	}
 	return req.Method != http.MethodDelete
+}
+
+// isListening tells a conversation's GET from the one that opens HTTP+SSE.
+func isListening(req *http.Request) bool {
+	return req.Method == http.MethodGet &&
+		(req.Header.Get("Mcp-Session-Id") != "" || req.Header.Get("Mcp-Protocol-Version") != "")
 }

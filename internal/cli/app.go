@@ -41,6 +41,8 @@ func Run(stop, abort context.Context, args []string) int {
 		Commands: []*cli.Command{
 			serveCommand(abort),
 			connectCommand(),
+			loginCommand(),
+			logoutCommand(),
 			tokenCommand(),
 		},
 		Action:                    noCommand,

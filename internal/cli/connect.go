@@ -40,6 +40,7 @@ func connect(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	defer closeTransport(transport)
 	remote := httpout.New(httpout.Config{URL: target, Header: header, Transport: transport, MaxMessage: m.maxMessage, Log: m.log})
 	server, router := m.chain("", era.Options{Dial: remote.Dial, Log: m.log, OneClient: true})
 	defer router.Close()

@@ -28,7 +28,7 @@ func serveCommand(abort context.Context) *cli.Command {
 			"Examples:\n" +
 			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
 			"  mcp-bridge serve --port 9000 --env LOG_LEVEL=debug -- uvx mcp-server-git",
-		Flags: slices.Concat(accessFlags(), launchFlags(), []cli.Flag{
+		Flags: slices.Concat(accessFlags(), resourceServerFlags(), launchFlags(), []cli.Flag{
 			&cli.BoolFlag{Name: "shared", Usage: "run exactly one process for all clients, for a server that holds a port or a lock"},
 			&cli.StringFlag{Category: limitsCategory, Name: "max-request", Value: "10MB", Usage: "the largest request to the server, as a `SIZE`"},
 			&cli.IntFlag{Category: limitsCategory, Name: "max-children", Value: 32, Usage: "run at most `N` server processes"},
@@ -110,7 +110,10 @@ func newHost(c *cli.Context) (*host, error) {
 	if h.maxRequest, err = sizeFlag(c, "max-request"); err != nil {
 		return nil, err
 	}
-	if !c.Bool("no-auth") {
+	if h.auth, err = resourceServer(c, h.mux); err != nil {
+		return nil, err
+	}
+	if h.auth == nil && !c.Bool("no-auth") {
 		if h.token, err = serveToken(); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"mcp-bridge/httpin"
+	"mcp-bridge/httpout/oauth"
+)
+
+func resourceServerFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Category: accessCategory, Name: "oauth-issuer", Usage: "take JWTs from the authorization server at `URL`, in place of the one token"},
+		&cli.StringFlag{Category: accessCategory, Name: "oauth-resource", Usage: "this server's `URL` as clients know it, which a JWT must have as its audience"},
+		&cli.StringSliceFlag{Category: accessCategory, Name: "oauth-scope", Usage: "require `SCOPE` of each JWT"},
+	}
+}
+
+// resourceServer returns the check of OAuth tokens that the flags ask for, and publishes its
+// metadata on mux. It returns nil if they ask for none.
+func resourceServer(c *cli.Context, mux *http.ServeMux) (httpin.Authenticator, error) {
+	if !slices.ContainsFunc([]string{"oauth-issuer", "oauth-resource", "oauth-scope"}, c.IsSet) {
+		return nil, nil
+	}
+	issuer, resource := secureURL(c.String("oauth-issuer")), secureURL(c.String("oauth-resource"))
+	scopes := strings.Fields(strings.Join(c.StringSlice("oauth-scope"), " "))
+	switch {
+	case issuer == nil || resource == nil:
+		return nil, usageError("--oauth-issuer and --oauth-resource must both be https URLs, or http on loopback, with no query\n" +
+			"hint: as in --oauth-issuer https://auth.example.com --oauth-resource https://mcp.example.com/mcp")
+	case c.IsSet("oauth-scope") && len(scopes) == 0, // an unset shell variable must not turn the check off
+		strings.ContainsFunc(strings.Join(scopes, ""), func(r rune) bool { return r < '!' || r > '~' || r == '"' || r == '\\' }):
+		return nil, usageError("--oauth-scope is empty, or holds a character that no scope can\nhint: as in --oauth-scope mcp:tools")
+	case c.Bool("no-auth"):
+		return nil, usageError("--oauth-issuer requires a token, so it cannot go with --no-auth\nhint: leave out one of them")
+	case c.Bool("shared"):
+		return nil, usageError("--shared would put different people in one process, so it cannot go with --oauth-issuer\nhint: leave out --shared")
+	}
+	keys, err := oauth.FindKeys(c.Context, newHTTPTransport(), issuer)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nhint: --oauth-issuer must be the \"issuer\" of a running authorization server; HTTPS_PROXY and SSL_CERT_FILE apply", err)
+	}
+	auth := httpin.NewJWTAuth(httpin.JWTConfig{
+		Issuer: keys.Issuer, KeysURL: keys.URL, Client: keys.Client, Resource: resource, Scopes: scopes,
+	})
+	mux.HandleFunc("GET "+httpin.ResourceMetadataPath, auth.ServeMetadata)
+	mux.HandleFunc("GET "+httpin.ResourceMetadataPath+"/", auth.ServeMetadata)
+	return auth, nil
+}
+
+// secureURL returns nil unless text can name an issuer or a resource.
+func secureURL(text string) *url.URL {
+	u := absoluteURL(text)
+	if u == nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" ||
+		u.Scheme != "https" && (u.Scheme != "http" || !oauth.IsLoopback(u.Hostname())) {
+		return nil
+	}
+	return u
+}
