@@ -10,13 +10,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-const (
-	// listsWithin is how long notifications/initialized waits for the first acknowledgement.
-	listsWithin = 2 * time.Second
-
-	// endEcho is how long to look for a response to a cancelled listen.
-	endEcho = 100 * time.Millisecond
-)
+// listsWithin is how long notifications/initialized waits for the first acknowledgement.
+const listsWithin = 2 * time.Second
 
 var errUnsubscribed = framing.Errorf(framing.CodeUnavailable, "the client unsubscribed")
 
@@ -28,11 +23,9 @@ type feeds struct {
 }
 
 type feed struct {
-	stop     context.CancelCauseFunc
-	ready    chan struct{} // closed on the first acknowledgement or failure
-	refusal  error
-	done     chan struct{}
-	answered bool // the server responded after the listen was cancelled
+	stop    context.CancelCauseFunc
+	ready   chan struct{} // closed on the first acknowledgement or failure
+	refusal error
 }
 
 func (c *legacyClient) watchLists(ctx context.Context) {
@@ -55,16 +48,17 @@ func (c *legacyClient) subscribe(ctx context.Context, uri framing.JSON) error {
 	}
 	err := c.watch(ctx, uri.Text(), framing.Object("resourceSubscriptions", framing.Array(uri)))
 	if err != nil {
-		c.unsubscribe(ctx, uri)
+		c.unsubscribe(uri.Text())
 	}
 	return err
 }
 
-func (c *legacyClient) unsubscribe(ctx context.Context, uri framing.JSON) {
-	// The Go SDK's stdio servers forget all list subscriptions when any listen ends. They
-	// also respond to a cancelled listen, as others do not, which tells when to renew.
-	if uri.Text() != "" && c.unwatch(uri.Text()) && c.own != nil && c.unwatch("") {
-		c.watchLists(ctx)
+func (c *legacyClient) unsubscribe(uri string) {
+	c.feeds.mu.Lock()
+	defer c.feeds.mu.Unlock()
+	if f := c.feeds.open[uri]; f != nil && uri != "" {
+		delete(c.feeds.open, uri)
+		f.stop(errUnsubscribed)
 	}
 }
 
@@ -73,7 +67,7 @@ func (c *legacyClient) watch(ctx context.Context, key string, filter framing.JSO
 	c.feeds.mu.Lock()
 	f := c.feeds.open[key]
 	if f == nil {
-		f = &feed{ready: make(chan struct{}), done: make(chan struct{})}
+		f = &feed{ready: make(chan struct{})}
 		if c.feeds.open == nil {
 			c.feeds.open = map[string]*feed{}
 		}
@@ -91,24 +85,9 @@ func (c *legacyClient) watch(ctx context.Context, key string, filter framing.JSO
 	}
 }
 
-// unwatch ends a feed, and reports whether the server responded to that.
-func (c *legacyClient) unwatch(key string) bool {
-	c.feeds.mu.Lock()
-	f := c.feeds.open[key]
-	delete(c.feeds.open, key)
-	c.feeds.mu.Unlock()
-	if f == nil {
-		return false
-	}
-	f.stop(bridge.Linger{Cause: errUnsubscribed, For: endEcho})
-	<-f.done
-	return f.answered
-}
-
 // run listens until the feed is stopped. A legacy client cannot be told that a
 // subscription has ended, so one that the server ends is opened again.
 func (c *legacyClient) run(ctx context.Context, f *feed, filter framing.JSON) {
-	defer close(f.done)
 	var once sync.Once
 	settle := func(refusal error) { once.Do(func() { f.refusal = refusal; close(f.ready) }) }
 	listener := bridge.OnTell(bridge.Nobody, func(n framing.Message) {
@@ -123,7 +102,6 @@ func (c *legacyClient) run(ctx context.Context, f *feed, filter framing.JSON) {
 	listen := c.agreed().toModern(framing.NewRequest(framing.Listen, framing.Object("notifications", filter))).WithMeta(framing.MetaLogLevel, "")
 	bridge.Persist(ctx, func() bool {
 		resp, err := bridge.Result(bridge.KeepListening(c.server).Call(ctx, listen, listener))
-		f.answered = ctx.Err() != nil && resp.IsResponse()
 		settle(err)
 		return ctx.Err() != nil || resp.IsError() || bridge.IsClosed(c.Done())
 	})

@@ -76,7 +76,7 @@ func (c *legacyClient) Call(ctx context.Context, req framing.Message, caller bri
 	case method == framing.Subscribe:
 		err = c.subscribe(ctx, req.Get("uri").Clone())
 	case method == framing.Unsubscribe:
-		c.unsubscribe(ctx, req.Get("uri"))
+		c.unsubscribe(req.Get("uri").Text())
 	case method == framing.Discover || method == framing.Listen || strings.HasPrefix(method, "tasks/"):
 		err = noSuchMethod(req)
 	default:

@@ -23,7 +23,7 @@ func (r *Router) modernServerOn(conn bridge.Conn, home *bridge.Relay) bridge.Con
 	}
 	child := &modernChild{Peer: conn, owners: newOwners()}
 	home.Attach(bridge.OnTell(bridge.Nobody, func(n framing.Message) { tellOwner(child.owners, n, r.Log) }))
-	return bridge.WrapConn(conn, bridge.KeepListening(child))
+	return bridge.WrapConn(conn, bridge.KeepListening(mendListens(child)))
 }
 
 // A modernChild notes which calls are open, since over stdio a log message names none.

@@ -133,7 +133,11 @@ func (s *session) redial(ctx context.Context) error {
 // translate reports whether the server is modern, and if so answers initialize for it.
 func (s *session) translate(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, bool) {
 	conn := s.current()
-	translator := newLegacyClient(ctx, conn, conn, s.home)
+	var server bridge.Peer = conn
+	if !s.router.OneClient {
+		server = mendListens(conn)
+	}
+	translator := newLegacyClient(ctx, server, conn, s.home)
 	resp, err := translator.Call(ctx, req, caller)
 	if err != nil {
 		return resp, false

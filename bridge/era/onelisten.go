@@ -1,0 +1,187 @@
+package era
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+const (
+	// spread is how far apart a server's copies of one change may reach its listens.
+	spread = 200 * time.Millisecond
+
+	// endEcho is how long to look for a response to a cancelled listen.
+	endEcho = 250 * time.Millisecond
+)
+
+// A listenMender makes up for stdio servers that keep one listen for each process, as
+// those on the Go SDK do. They tell only the newest listen of a change, and when any
+// listen ends they forget the others too. Over HTTP each client would have its own.
+//
+// Every listen still goes to the server as it is, and a server that keeps them all
+// notices nothing: the mender acts only on these two symptoms.
+type listenMender struct {
+	bridge.Peer
+
+	mu      sync.Mutex
+	open    map[*openListen]bool
+	pending map[topic]bool
+
+	renewing   sync.Mutex
+	stopKeeper func() // nil while no listen of our own is open
+}
+
+// A topic is a list's notification method, or a resource's URI.
+type topic struct{ list, uri string }
+
+type openListen struct {
+	req    framing.Message
+	caller bridge.Caller
+	heard  map[topic]time.Time // of each agreed topic, when it last changed
+}
+
+func mendListens(server bridge.Peer) bridge.Peer {
+	return &listenMender{Peer: server, open: map[*openListen]bool{}, pending: map[topic]bool{}}
+}
+
+func (m *listenMender) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if req.Method() != framing.Listen {
+		return m.Peer.Call(ctx, req, caller)
+	}
+	l := &openListen{req: req, caller: caller, heard: map[topic]time.Time{}}
+	resp, err := m.listen(ctx, req, bridge.OnTell(caller, func(n framing.Message) {
+		if ctx.Err() == nil {
+			caller.Tell(n)
+			m.note(l, n)
+		}
+	}))
+	m.mu.Lock()
+	delete(m.open, l)
+	m.mu.Unlock()
+	// Other servers do not respond to a cancelled listen, and seldom end one themselves.
+	m.renew(context.WithoutCancel(ctx), err == nil && !resp.IsError())
+	if ctx.Err() != nil {
+		return framing.Message{}, context.Cause(ctx)
+	}
+	return resp, err
+}
+
+// listen is Call, but after a cancellation it waits a little for the server's response.
+func (m *listenMender) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	lingering, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(bridge.Linger{Cause: context.Cause(ctx), For: endEcho}) })()
+	return m.Peer.Call(lingering, req, caller)
+}
+
+// note records what reached l, which is nil for our own listen.
+func (m *listenMender) note(l *openListen, n framing.Message) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if n.Method() == framing.Acknowledged {
+		if l != nil {
+			m.open[l] = true
+			l.agree(n.Get("notifications"))
+		}
+		return
+	}
+	about := topic{list: n.Method()}
+	if n.Method() == framing.ResourceUpdated {
+		about = topic{uri: n.Get("uri").Text()}
+	}
+	if l != nil {
+		if _, agreed := l.heard[about]; !agreed {
+			return
+		}
+		l.heard[about] = time.Now()
+	}
+	// A notification that says more than what changed is meant for its own listen.
+	bare := withoutMeta(n, framing.MetaSubscription).With("uri", "").Get() == "{}"
+	if bare && !m.pending[about] && (l == nil || len(m.open) > 1) {
+		m.pending[about] = true
+		since := time.Now().Add(-time.Millisecond)
+		time.AfterFunc(spread, func() { m.passOn(n, about, since) })
+	}
+}
+
+func (l *openListen) agree(filter framing.JSON) {
+	for _, list := range framing.Lists {
+		if filter.Get(list+"ListChanged") == "true" {
+			l.heard[topic{list: bridge.ListChanged(list).Method()}] = time.Time{}
+		}
+	}
+	for uri := range filter.Get("resourceSubscriptions").Items() {
+		l.heard[topic{uri: uri.Text()}] = time.Time{}
+	}
+}
+
+// passOn copies a change to the listens that missed it, unless the server told several.
+func (m *listenMender) passOn(n framing.Message, about topic, since time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.pending, about)
+	var missed []*openListen
+	told := 0
+	for l := range m.open {
+		if heard, agreed := l.heard[about]; agreed && heard.Before(since) {
+			missed = append(missed, l)
+		} else if agreed {
+			told++
+		}
+	}
+	for _, l := range missed {
+		if told <= 1 {
+			l.caller.Tell(n.WithMeta(framing.MetaSubscription, l.req.ID()))
+		}
+	}
+}
+
+// renew opens one listen of our own for all that is still wanted, if the server may have
+// forgotten it. The old one ends first, since that too makes the server forget.
+func (m *listenMender) renew(ctx context.Context, forgotten bool) {
+	m.renewing.Lock()
+	defer m.renewing.Unlock()
+	if m.stopKeeper != nil {
+		m.stopKeeper()
+		m.stopKeeper, forgotten = nil, true
+	}
+	if !forgotten {
+		return
+	}
+	if req := m.allWanted(); req.IsRequest() {
+		ctx, cancel := context.WithCancel(ctx)
+		var keeper sync.WaitGroup
+		keeper.Go(func() {
+			// If this fails the server is gone, and each listen is opened again.
+			_, _ = m.listen(ctx, req, bridge.OnTell(bridge.Nobody, func(n framing.Message) { m.note(nil, n) }))
+		})
+		m.stopKeeper = func() { cancel(); keeper.Wait() }
+	}
+}
+
+// allWanted returns a listen for the topics of all open listens, if they have any.
+func (m *listenMender) allWanted() (req framing.Message) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var filter framing.JSON
+	uris := map[framing.JSON]bool{}
+	for l := range m.open {
+		for about := range l.heard {
+			if req = l.req; about.list == "" {
+				uris[framing.Quote(about.uri)] = true
+			} else {
+				filter = filter.With(strings.Split(about.list, "/")[1]+"ListChanged", "true")
+			}
+		}
+	}
+	if len(uris) > 0 {
+		filter = filter.With("resourceSubscriptions", framing.Array(slices.Sorted(maps.Keys(uris))...))
+	}
+	return req.With("notifications", filter)
+}
