@@ -1,15 +1,14 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"mcp-bridge/bridge/child"
 	"mcp-bridge/internal/clientconfig"
 )
 
@@ -24,8 +23,11 @@ func (e entry) checkCommand() {
 		e.add(Error, "entry", fmt.Sprintf(`the type %q does not go with a "command"`, e.Type), `write "type": "stdio"`, "type")
 	}
 	dir, ok := e.path(e.Dir)
-	if info, err := os.Stat(e.file.Abs(dir)); ok && (err != nil || !info.IsDir()) {
-		e.add(Error, "missing-path", fmt.Sprintf("there is no folder %q", e.file.Abs(dir)), `create it, or correct "cwd"`, "cwd")
+	if info, err := os.Stat(e.file.Abs(dir)); err != nil || !info.IsDir() {
+		if ok {
+			e.add(Error, "missing-path", fmt.Sprintf("there is no folder %q", e.file.Abs(dir)), `create it, or correct "cwd"`, "cwd")
+		}
+		dir = ""
 	}
 	if envFile, ok := e.path(e.EnvFile); ok {
 		if _, err := os.Stat(e.file.Abs(envFile)); err != nil {
@@ -54,19 +56,12 @@ func (e entry) checkCommand() {
 
 // find returns the program that the client would start, or "".
 func (e entry) find(command, dir string) string {
-	folders := []string{e.file.Abs(dir)}
-	if filepath.IsAbs(command) {
-		folders = []string{""}
-	} else if filepath.Base(command) == command {
-		own, _ := e.file.Expand(e.Env["PATH"])
-		folders = filepath.SplitList(cmp.Or(own, os.Getenv("PATH")))
+	search := child.Command{Args: []string{command}, Dir: e.file.Abs(dir)}
+	if path, ok := e.path(e.Env["PATH"]); ok {
+		search.Env = []string{"PATH=" + path}
 	}
-	for _, folder := range folders {
-		if found, err := exec.LookPath(filepath.Join(folder, command)); err == nil {
-			return found
-		}
-	}
-	return ""
+	found, _ := search.Find() // its hints are for the command line
+	return found
 }
 
 var (

@@ -35,24 +35,25 @@ type Finding struct {
 type Report struct {
 	facts    [][2]string
 	findings []Finding
+	secrets  []string
 }
 
 // Fact records something that is neither right nor wrong.
-func (r *Report) Fact(name, value string) { r.facts = append(r.facts, [2]string{name, value}) }
+func (r *Report) Fact(name, value string) { r.facts = append(r.facts, [2]string{name, r.hide(value)}) }
 
 // Add records a finding, and returns it so that the caller can give it a Detail at once.
 func (r *Report) Add(severity Severity, code, place, cause, fix string) *Finding {
-	r.findings = append(r.findings, Finding{Severity: severity, Code: code, Place: place, Cause: cause, Fix: fix})
+	r.findings = append(r.findings, Finding{Severity: severity, Code: code, Place: place, Cause: r.hide(cause), Fix: fix})
 	return &r.findings[len(r.findings)-1]
 }
 
 // Fail records err as an error. The hint in err, if it has one, takes the place of fix.
 func (r *Report) Fail(code, place string, err error, fix string) {
-	cause, hint, ok := strings.Cut(redactText(err.Error()), "\nhint: ")
+	cause, hint, ok := strings.Cut(r.hide(err.Error()), "\nhint: ")
 	if ok {
 		fix = hint
 	}
-	r.Add(Error, code, place, cause, fix)
+	r.Add(Error, code, place, redactText(cause), fix)
 }
 
 // Count returns the number of findings of one severity.

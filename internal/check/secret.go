@@ -58,3 +58,23 @@ func Redact(s string) string {
 		return mask
 	})
 }
+
+// Hide names values that a server was given. If they are secrets, the report masks them
+// wherever the server repeats them.
+func (r *Report) Hide(name string, values ...string) {
+	for _, value := range values {
+		for word := range strings.FieldsSeq(value) {
+			// A short word would match by chance.
+			if len(word) > len("Bearer") && redact(name, word) != word {
+				r.secrets = append(r.secrets, word)
+			}
+		}
+	}
+}
+
+func (r *Report) hide(s string) string {
+	for _, secret := range r.secrets {
+		s = strings.ReplaceAll(s, secret, mask)
+	}
+	return s
+}

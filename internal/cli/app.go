@@ -44,6 +44,8 @@ func Run(stop, abort context.Context, args []string) int {
 			loginCommand(),
 			logoutCommand(),
 			tokenCommand(),
+			checkCommand(abort),
+			completionCommand(),
 		},
 		Action:                    noCommand,
 		OnUsageError:              badFlag,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -23,12 +24,13 @@ func serveCommand(abort context.Context) *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
 		Usage:     "offer a stdio server at http://127.0.0.1:8808/mcp",
-		UsageText: "mcp-bridge serve [flags] -- COMMAND [ARG...]",
+		UsageText: "mcp-bridge serve [flags] -- COMMAND [ARG...]\nmcp-bridge serve [flags] --config FILE",
 		Description: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
 			"  mcp-bridge serve --port 9000 --env LOG_LEVEL=debug -- uvx mcp-server-git",
 		Flags: slices.Concat(accessFlags(), resourceServerFlags(), launchFlags(), []cli.Flag{
+			&cli.StringFlag{Name: "config", TakesFile: true, Usage: "offer each stdio server of a client's config `FILE` at /NAME/mcp"},
 			&cli.BoolFlag{Name: "shared", Usage: "run exactly one process for all clients, for a server that holds a port or a lock"},
 			&cli.StringFlag{Category: limitsCategory, Name: "max-request", Value: "10MB", Usage: "the largest request to the server, as a `SIZE`"},
 			&cli.IntFlag{Category: limitsCategory, Name: "max-children", Value: 32, Usage: "run at most `N` server processes"},
@@ -56,6 +58,7 @@ type endpoint struct {
 	name, path string
 	pool       *child.Pool
 	router     *era.Router
+	broken     error // why its entry in a config file cannot be used
 }
 
 func serve(c *cli.Context, abort context.Context) error {
@@ -71,11 +74,9 @@ func serve(c *cli.Context, abort context.Context) error {
 		return err
 	}
 	defer h.close()
-	command, err := h.command(c.Args().Slice(), nil, "")
-	if err != nil {
+	if err := h.addServers(); err != nil {
 		return err
 	}
-	only := h.add("", command)
 	listener, err := listen(c)
 	if err != nil {
 		return err
@@ -84,8 +85,10 @@ func serve(c *cli.Context, abort context.Context) error {
 	defer context.AfterFunc(abort, h.kill)()
 	running, fail := context.WithCancelCause(c.Context)
 	defer fail(nil)
-	if err := only.pool.Launch(fail); err != nil {
-		return err
+	if !c.IsSet("config") {
+		if err := h.endpoints[0].pool.Launch(fail); err != nil {
+			return err
+		}
 	}
 	h.announce(listener.Addr())
 	gate.Next = h.mux
@@ -94,7 +97,9 @@ func serve(c *cli.Context, abort context.Context) error {
 
 func checkServeFlags(c *cli.Context) error {
 	switch {
-	case !c.Args().Present():
+	case c.IsSet("config") && c.Args().Present():
+		return usageError("serve takes a command or --config, not both\nhint: add the command to the file, or leave out --config")
+	case !c.IsSet("config") && !c.Args().Present():
 		return usageError("serve needs the server's command\nhint: mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory")
 	case c.Bool("shared") && c.Bool("no-translate"):
 		return usageError("--shared works by translating, so it cannot go with --no-translate\nhint: leave out one of them")
@@ -127,11 +132,22 @@ func newHost(c *cli.Context) (*host, error) {
 	return h, err
 }
 
+func (h *host) addServers() error {
+	if h.flags.IsSet("config") {
+		return h.addConfig(h.flags.String("config"))
+	}
+	command, err := h.command(h.flags.Args().Slice(), nil, "")
+	if err == nil {
+		h.add("", command)
+	}
+	return err
+}
+
 // add offers a command at /mcp, or at /NAME/mcp. It starts nothing.
 func (h *host) add(name string, command child.Command) *endpoint {
 	e := &endpoint{name: name, path: "/mcp"}
 	if name != "" {
-		e.path, command.Log = "/"+name+"/mcp", command.Log.With("server", name)
+		e.path, command.Log = "/"+url.PathEscape(name)+"/mcp", command.Log.With("server", name)
 	}
 	children, shared, idle := h.flags.Int("max-children"), h.flags.Bool("shared"), h.flags.Duration("session-idle")
 	if shared {
@@ -142,7 +158,7 @@ func (h *host) add(name string, command child.Command) *endpoint {
 	if h.maxMessage < h.maxRequest {
 		config.MaxRequest, config.LimitFlag = h.maxMessage, "--max-message"
 	}
-	config.Server, e.router = h.chain(name, era.Options{Dial: e.pool.Dial, Log: command.Log, Shared: shared, Idle: idle})
+	config.Server, e.router = h.chain(name, era.Options{Dial: e.dial, Log: command.Log, Shared: shared, Idle: idle})
 	e.Endpoint = httpin.New(config)
 	if !shared {
 		e.pool.Reclaim = func() bool { return e.router.Reclaim() || e.Reclaim() }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // An Entry is one server as its file describes it, with variables not yet expanded.
@@ -56,6 +57,8 @@ func (f *File) readEntry(section, name string, value any) Entry {
 	case len(e.Faults) > 0:
 	case e.Command == "" && e.URL == "":
 		e.fault(`it has neither "command" nor "url"`, `give a local server a "command", or a remote one a "url"`)
+	case strings.Contains(strings.Split(e.Command, " ")[0], "://"):
+		e.fault(`"command" holds a URL`, `write it as "url", or after the command mcp-bridge connect`, "command")
 	case e.Command != "" && e.URL != "":
 		e.fault(`it has both "command" and "url"`, `keep "command" for a local server, or "url" for a remote one`, "url")
 	}

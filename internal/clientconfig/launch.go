@@ -107,6 +107,11 @@ func (f *File) Launch(e Entry) (Launch, error) {
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
 		l.Env = append(l.Env, name+"="+e.expand(e.Env[name], "env", name))
 	}
+	for _, key := range []string{"sandboxEnabled", "enabled_tools", "disabled_tools"} {
+		if limit := e.Fields[key]; limit != nil && limit != false && (key != "disabled_tools" || fmt.Sprint(limit) != "[]") {
+			e.fault(fmt.Sprintf("only the client can enforce %q", key), "remove it to run the server without; --allow-tool and --deny-tool limit tools", key)
+		}
+	}
 	if len(e.Faults) > 0 {
 		return Launch{}, e.Faults[0]
 	}

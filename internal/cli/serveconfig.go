@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/child"
+	"mcp-bridge/framing"
+	"mcp-bridge/internal/clientconfig"
+)
+
+// addConfig offers each stdio server of a client's config file. It starts none.
+func (h *host) addConfig(path string) error {
+	file, err := clientconfig.Read(path)
+	if err != nil {
+		return err
+	}
+	for _, fault := range file.Faults {
+		h.log.Warn(fault.Cause, "place", fault.Place, "hint", fault.Fix)
+	}
+	for _, entry := range file.Entries {
+		switch {
+		case entry.Disabled || entry.URL != "" && entry.Command == "":
+			h.log.Info("left out a server that is remote or disabled", "server", entry.Name)
+		case entry.Name == "" || strings.HasPrefix(entry.Name, "."):
+			h.log.Warn("left out a server whose name is empty or begins with a dot; rename it", "place", entry.Place())
+		default:
+			if err := h.addEntry(file, entry); err != nil {
+				return err
+			}
+		}
+	}
+	if len(h.endpoints) == 0 {
+		return fmt.Errorf("%s has no stdio server to offer\nhint: an entry needs a \"command\"; \"mcp-bridge check\" on the file says more", path)
+	}
+	return nil
+}
+
+// addEntry offers a broken entry too, so that its callers learn what is wrong.
+func (h *host) addEntry(file *clientconfig.File, entry clientconfig.Entry) error {
+	launch, broken := file.Launch(entry)
+	command := child.Command{Log: h.log}
+	if broken == nil {
+		var err error
+		if command, err = h.command(launch.Argv, launch.Env, launch.Dir); err != nil {
+			return err
+		}
+	}
+	h.add(entry.Name, command).broken = broken
+	if broken == nil {
+		_, broken = command.Find() // each start looks again, so installing the program is enough
+	}
+	if broken != nil {
+		h.log.Warn("this server cannot start", "server", entry.Name, "cause", broken)
+	}
+	return nil
+}
+
+// dial is the endpoint's [bridge.Dial].
+func (e *endpoint) dial(ctx context.Context, home bridge.Caller) (bridge.Conn, error) {
+	if e.broken != nil {
+		return nil, framing.Errorf(framing.CodeUnavailable, "%w", e.broken)
+	}
+	return e.pool.Dial(ctx, home)
+}

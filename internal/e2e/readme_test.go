@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/testdata/kit"
+)
+
+// TestEntriesInTheManual pastes each config of the manual into the file that the text before it
+// names, changes only what a reader would, and does what the client would do with it.
+func TestEntriesInTheManual(t *testing.T) {
+	served := kit.Serve(t, "--", kit.Example(t))
+	remote := kit.Serve(t, "--no-auth", "--", kit.Example(t))
+	t.Setenv("MCP_BRIDGE_HOME", t.TempDir())
+	t.Setenv("MCP_BRIDGE_TOKEN", kit.Token)
+	t.Setenv("PATH", filepath.Dir(kit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"))
+	fill := strings.NewReplacer("http://127.0.0.1:8808/mcp", served.URL, "https://mcp.example.com/mcp", remote.URL,
+		"YOUR-TOKEN", kit.Token, `"/usr/local/bin/mcp-bridge"`, kit.Quote(kit.Binary(t)))
+	isConfig := regexp.MustCompile(`"mcpServers"|"servers"|\[mcp_servers`)
+	fileName := regexp.MustCompile(`\.mcp\.json|claude_desktop_config\.json|\.(cursor|vscode)/mcp\.json`)
+
+	for _, page := range []string{"docs/clients.md", "README.md"} {
+		t.Run(page, func(t *testing.T) {
+			entries := 0
+			for _, block := range kit.Blocks(t, page) {
+				if !isConfig.MatchString(block.Text) || block.Language != "json" && block.Language != "toml" {
+					continue
+				}
+				names := fileName.FindAllString(block.Intro, -1)
+				if len(names) == 0 || block.Language == "toml" {
+					names = []string{"config." + block.Language}
+				}
+				for _, name := range names {
+					entries += useConfig(t, saveConfig(t, name, fill.Replace(block.Text)))
+				}
+			}
+			if entries < 2 {
+				t.Errorf("found %d entries", entries)
+			}
+		})
+	}
+}
+
+// saveConfig writes a file whose name may include a folder.
+func saveConfig(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// useConfig checks a file, calls greet through each of its entries, and returns their number.
+func useConfig(t *testing.T, path string) int {
+	t.Helper()
+	if stdout, stderr, status := kit.Run(t, "check", path); status != 0 {
+		t.Errorf("check: %s%s", stdout, stderr)
+	}
+	file, err := clientconfig.Read(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range file.Entries {
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "reader"}, nil).Connect(t.Context(), entryTransport(t, file, entry), nil)
+		if err != nil {
+			t.Fatalf("%s: %v", entry.Place(), err)
+		}
+		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "greet", Arguments: map[string]any{"name": "Ada"}})
+		if err != nil || result.Content[0].(*mcp.TextContent).Text != "Hello, Ada!" {
+			t.Errorf("%s: got %v, %v", entry.Place(), result, err)
+		}
+		session.Close()
+	}
+	return len(file.Entries)
+}
+
+func entryTransport(t *testing.T, file *clientconfig.File, entry clientconfig.Entry) mcp.Transport {
+	t.Helper()
+	if entry.URL == "" {
+		launch, err := file.Launch(entry)
+		if err != nil {
+			t.Fatal(err)
+		}
+		cmd := exec.Command(launch.Argv[0], launch.Argv[1:]...)
+		cmd.Env = append(append(os.Environ(), "MCP_BRIDGE_TOKEN="), launch.Env...)
+		return &mcp.CommandTransport{Command: cmd}
+	}
+	headers := entryHeaders{}
+	for name, value := range entry.Headers {
+		headers[name], _ = file.Expand(value)
+	}
+	if variable, ok := entry.Fields["bearer_token_env_var"].(string); ok {
+		headers["Authorization"] = "Bearer " + os.Getenv(variable)
+	}
+	return &mcp.StreamableClientTransport{Endpoint: entry.URL, HTTPClient: &http.Client{Transport: headers}}
+}
+
+type entryHeaders map[string]string
+
+func (h entryHeaders) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	for name, value := range h {
+		req.Header.Set(name, value)
+	}
+	return http.DefaultTransport.RoundTrip(req)
+}
