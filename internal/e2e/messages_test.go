@@ -23,7 +23,8 @@ func TestValuesCrossByteForByte(t *testing.T) {
 		kit.Equal(t, "unknown param", echoed.Get("x-new"), "[1.50]")
 		kit.Equal(t, "unknown _meta key", echoed.Get("_meta", "com.example/k"), "2.0")
 
-		result := c.Tool("result", `{"result":{"content":[],"resultType":"complete","x-new":1.0,"_meta":{"com.example/k":2.0}}}`).Get("result")
+		result := c.Call("tools/call", `{"_meta":{},"name":"result","arguments":{"result":`+
+			`{"content":[],"resultType":"complete","x-new":1.0,"_meta":{"com.example/k":2.0}}}}`).Get("result")
 		kit.Equal(t, "unknown result field", result.Get("x-new"), "1.0")
 		kit.Equal(t, "unknown _meta key of a result", result.Get("_meta", "com.example/k"), "2.0")
 

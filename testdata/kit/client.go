@@ -85,7 +85,8 @@ func (c *Client) InitializeParams() string {
 	return fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":{"name":%q,"version":"1"}}`, c.Revision, c.Capabilities, c.Name)
 }
 
-// Request returns the text of a request. For a modern client it adds the required fields to _meta.
+// Request returns the text of a request. For a modern client it adds the required fields to the
+// first _meta in params, so put the request's own before any that the arguments hold.
 func (c *Client) Request(id, method, params string) string {
 	if c.Era == Modern {
 		required := fmt.Sprintf(`"%[1]sprotocolVersion":%[2]q,"%[1]sclientCapabilities":%[3]s,"%[1]sclientInfo":{"name":%[4]q,"version":"1"}`,
