@@ -120,7 +120,7 @@ func TestDeafChildCannotFillMemory(t *testing.T) {
 	for range 4 {
 		var calls []*kit.Call
 		for range 10 {
-			calls = append(calls, c.StartTool("hang", `{"text":"`+strings.Repeat("y", 2_000_000)+`"}`))
+			calls = append(calls, c.StartTool("hang", `{"text":"`+strings.Repeat("y", kit.Flood()/50)+`"}`))
 		}
 		for _, call := range calls {
 			kit.Failed(t, call.Wait())
@@ -134,9 +134,8 @@ func TestFloodingChildCannotFillMemory(t *testing.T) {
 	kit.SameEra(t, "serve", func(t *testing.T, s kit.Setup) {
 		b := kit.Start(t, s.With("--max-message", "1000000"))
 		c := b.Client()
-		kit.Succeeded(t, c.Tool("stderr", `{"bytes":100000000}`))
-		endless := `{"bytes":100000000,"text":` + kit.Quote("$PAD\n"+emptyAnswer+"\n") + `}`
-		kit.Succeeded(t, c.Tool("write", endless))
+		kit.Succeeded(t, c.Tool("stderr", fmt.Sprintf(`{"bytes":%d}`, kit.Flood())))
+		kit.Succeeded(t, c.Tool("write", paddedLines(kit.Flood(), "$PAD", emptyAnswer)))
 		c.Works()
 		b.StayedUnder(60)
 	})

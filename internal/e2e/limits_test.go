@@ -66,7 +66,12 @@ func TestOversizedRequestIs413(t *testing.T) {
 	})
 }
 
+const answerWithIDLast = `{"jsonrpc":"2.0","result":{"id":0,"x":"$PAD"},"id":$ID}`
+
 func TestDefaultSizeLimits(t *testing.T) {
+	if kit.Race() {
+		t.Skip("too slow with the race detector; the tests with lower limits cover the same code")
+	}
 	t.Parallel()
 	b := kit.Start(t, modernServe)
 	c := b.Client()
@@ -74,7 +79,7 @@ func TestDefaultSizeLimits(t *testing.T) {
 	kit.Equal(t, "a 9.9 MB request", b.HTTP.Post(c, requestOfSize(c, 9_900_000)).Last.Text(), "ok")
 	kit.Equal(t, "a 10 MiB request", b.HTTP.Post(c, requestOfSize(c, 10<<20)).Status, 413)
 	kit.Equal(t, "a 20 MB result", len(c.Tool("big", `{"bytes":20000000}`)) > 20e6, true)
-	kit.Failed(t, c.Tool("write", fmt.Sprintf(`{"bytes":%d,"text":%s}`, 64<<20, kit.Quote(`{"jsonrpc":"2.0","id":$ID,"result":{"x":"$PAD"}}`+"\n"))), "--max-message")
+	kit.Failed(t, c.Tool("write", paddedLines(64<<20, answerWithIDLast)), "--max-message")
 }
 
 func TestOversizedAnswerFailsOnlyItsCall(t *testing.T) {
@@ -85,8 +90,7 @@ func TestOversizedAnswerFailsOnlyItsCall(t *testing.T) {
 		pid := c.ServerPID()
 		kit.Failed(t, c.Tool("big", `{"bytes":200000}`), "--max-message")
 		if s.Command == "serve" {
-			idLast := kit.Quote(`{"jsonrpc":"2.0","result":{"id":0,"x":"$PAD"},"id":$ID}` + "\n")
-			kit.Failed(t, c.Tool("write", `{"bytes":100000000,"text":`+idLast+`}`), "--max-message")
+			kit.Failed(t, c.Tool("write", paddedLines(kit.Flood(), answerWithIDLast)), "--max-message")
 		}
 		kit.Equal(t, "an answer under the limit", len(c.Tool("big", `{"bytes":199000}`).Text()), 199_000)
 		kit.Equal(t, "server", c.ServerPID(), pid)
@@ -113,7 +117,7 @@ func TestConnectBoundsWhatItReads(t *testing.T) {
 	for _, kind := range []string{typeJSON, typeEvents} {
 		kit.Failed(t, c.Call("vendor/endless", `{"type":"`+kind+`"}`), "--max-message")
 	}
-	kit.Failed(t, c.Tool("say", `{"text":"`+strings.Repeat("y", 80_000_000)+`"}`), "--max-message")
+	kit.Failed(t, c.Tool("say", `{"text":"`+strings.Repeat("y", kit.Flood())+`"}`), "--max-message")
 	c.Works()
 	b.StayedUnder(60)
 }
@@ -201,7 +205,8 @@ func TestClientThatStopsReadingSlowsNobody(t *testing.T) {
 	t.Parallel()
 	b := kit.Start(t, modernServe)
 	c := b.Client()
-	flood := c.Request("1", "tools/call", `{"name":"progress","arguments":{"count":2000,"bytes":50000,"text":"end"},"_meta":{"progressToken":1}}`)
+	flood := c.Request("1", "tools/call", fmt.Sprintf(
+		`{"name":"progress","arguments":{"count":%d,"bytes":50000,"text":"end"},"_meta":{"progressToken":1}}`, max(kit.Flood(), 20e6)/50000))
 	unread, err := b.HTTP.HTTP.Do(b.HTTP.NewRequest(c, http.MethodPost, flood))
 	if err != nil {
 		t.Fatal(err)

@@ -277,6 +277,11 @@ func rawLines(lines ...string) string {
 	return `{"text":` + kit.Quote(strings.Join(lines, "\n")+"\n") + `}`
 }
 
+// paddedLines is rawLines, with size letters in place of $PAD.
+func paddedLines(size int, lines ...string) string {
+	return kit.With(rawLines(lines...), fmt.Sprint(`"bytes":`, size))
+}
+
 const emptyAnswer = `{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}`
 
 func TestSessionKeepsMessagesForItsNextStream(t *testing.T) {

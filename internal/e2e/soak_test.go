@@ -98,6 +98,7 @@ func TestSoak(t *testing.T) {
 			long.load(calls, sessions)
 			after := long.settle(children)
 			twin.settle(children)
+			time.Sleep(6 * time.Second) // A call cancelled at a legacy server is remembered for 5 s.
 			for _, name := range []string{"serve", "legacy connect", "modern connect"} {
 				was, is := before[name], after[name]
 				t.Logf("%s after %d calls and %d sessions: files %d to %d, threads %d to %d, memory %.1f to %.1f MB",
@@ -196,9 +197,7 @@ func TestRefusalsAreQuick(t *testing.T) {
 	for name, send := range map[string]func() kit.JSON{
 		"a 100 MB request":   post(requestOfSize(c, 100e6)),
 		"9 MB of open depth": post(`{"jsonrpc":"2.0","id":1,"method":"x","params":` + strings.Repeat("[", 9e6)),
-		"a 100 MB answer": func() kit.JSON {
-			return c.Tool("write", `{"bytes":100000000,"text":`+kit.Quote(`{"jsonrpc":"2.0","result":{"x":"$PAD"},"id":$ID}`+"\n")+`}`)
-		},
+		"a 100 MB answer":    func() kit.JSON { return c.Tool("write", paddedLines(100e6, answerWithIDLast)) },
 	} {
 		start := time.Now()
 		kit.Failed(t, send())

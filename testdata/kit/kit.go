@@ -68,10 +68,17 @@ func Size[T any](short, full T) T {
 	return short
 }
 
-// Binary returns the path of mcp-bridge.
+// Binary returns the path of mcp-bridge. Under -race it has the race detector and goleak.
 func Binary(t testing.TB) string {
 	t.Helper()
-	return build(t, "mcp-bridge", fmt.Sprint("-race=", Race()), ".")
+	if !Race() {
+		return build(t, "mcp-bridge", ".")
+	}
+	overlay, err := leakOverlay()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return build(t, "mcp-bridge", "-race", "-overlay", overlay, ".")
 }
 
 // Fixture returns the path of the scriptable server.

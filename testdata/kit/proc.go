@@ -101,6 +101,15 @@ func (p *Process) StayedUnder(megabytes int) {
 	}
 }
 
+// Flood returns how many bytes to send at a process that must stay under a cap on memory. With the
+// race detector, which is slow and has no cap checked, it is fewer.
+func Flood() int {
+	if Race() {
+		return 3_000_000
+	}
+	return 100_000_000
+}
+
 var creator = regexp.MustCompile(`(?m)^created by (\S+)`)
 
 // Goroutines ends the process with SIGQUIT, and counts the goroutines in its dump by the function

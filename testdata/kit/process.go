@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A Process is a running program. When the test ends it is stopped, and a race report or a panic
+// A Process is a running program. When the test ends it is stopped, and a race, a leak or a panic
 // on its stderr fails the test.
 type Process struct {
 	*exec.Cmd
@@ -154,12 +154,12 @@ func (p *Process) Stop() int {
 func (p *Process) finish() {
 	p.Stop()
 	stderr := p.Stderr()
-	for _, report := range []string{"WARNING: DATA RACE", "panic: ", "panic serving", "fatal error: "} {
+	for _, report := range []string{"WARNING: DATA RACE", leakReport, "panic: ", "panic serving", "fatal error: "} {
 		if at := strings.Index(stderr, report); at >= 0 {
 			p.t.Errorf("%v reported:\n%.8000s", p.Args, stderr[at:])
 		}
 	}
-	if p.t.Failed() && stderr != "" {
+	if stderr, _, _ = strings.Cut(stderr, "SIGQUIT"); p.t.Failed() && stderr != "" {
 		p.t.Logf("stderr of %.80v ends:\n%s", p.Args[1:], stderr[max(0, len(stderr)-3000):])
 	}
 }
