@@ -24,18 +24,18 @@ func TestConformanceServer(t *testing.T) {
 	for revision, scored := range map[string]int{kit.LegacyRevision: 30, kit.ModernRevision: 37} {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
-			scoreServer(t, "v1.8.0", revision, scored, nil)
+			scoreServer(t, "v1.8.0", revision, scored, scored, nil)
 		})
 	}
 }
 
 func TestConformanceServerTranslated(t *testing.T) {
 	t.Parallel()
-	scoreServer(t, "v1.6.1", kit.ModernRevision, 37, failsAroundLegacyServer)
+	scoreServer(t, "v1.6.1", kit.ModernRevision, 26, 37, failsAroundLegacyServer)
 }
 
 // scoreServer runs a revision's server set through serve, around the Go SDK's conformance server.
-func scoreServer(t *testing.T, sdkVersion, revision string, scored int, expected map[string]shortfall) {
+func scoreServer(t *testing.T, sdkVersion, revision string, passing, scored int, expected map[string]shortfall) {
 	server := kit.Serve(t, "--no-auth", "--", goProgram(t, goEverythingServer+"@"+sdkVersion))
 	dir := t.TempDir()
 	// The exit status says only that something failed; the saved checks say what.
@@ -48,7 +48,11 @@ func scoreServer(t *testing.T, sdkVersion, revision string, scored int, expected
 	for _, scenario := range append(scenarios, unscoredServerScenarios[revision+" "+sdkVersion]...) {
 		expected[scenario].compare(t, scenario, results["server-"+scenario])
 	}
-	t.Logf("%d of %d scored scenarios must pass", len(scenarios)-len(expected), len(scenarios))
+	failed := func(check suiteCheck) bool { return check.Status == "FAILURE" }
+	passed := slices.DeleteFunc(scenarios, func(name string) bool { return slices.ContainsFunc(results["server-"+name], failed) })
+	if len(passed) != passing {
+		t.Errorf("%d of %d scored scenarios passed, want %d", len(passed), scored, passing)
+	}
 }
 
 // TestConformanceClient runs each revision's client set through connect, with a driver of each era:
@@ -87,6 +91,10 @@ func scoreClient(t *testing.T, revision, driver, scenario string) {
 	expected.compare(t, scenario, savedChecks(t, dir)[scenario])
 	if err != nil && expected.reason == "" {
 		t.Errorf("the suite: %v", err)
+	}
+	// The suite's status would not show a driver that failed beside an expected shortfall.
+	if expected.reason != "" && strings.Contains(string(out), "Client exited with code") {
+		t.Error("the driver failed")
 	}
 	if t.Failed() {
 		t.Logf("the suite printed:\n%s", out)

@@ -114,7 +114,7 @@ func checkSampling(t *testing.T, c *sdkClient, _ cell) {
 
 func checkRoots(t *testing.T, c *sdkClient, at cell) {
 	want := matrixRoot
-	if at.route == "serve" && at.client == kit.ModernRevision && at.server == kit.LegacyRevision {
+	if at.route == "serve" && at.client == kit.ModernRevision && at.server != kit.ModernRevision {
 		// Withheld on purpose: a shared legacy child would keep one caller's roots for all.
 		want = "roots not declared"
 	}
@@ -149,7 +149,7 @@ func startHold(ctx context.Context, t *testing.T, c *sdkClient) <-chan error {
 		done <- err
 	}()
 	want := []string{"progress 1/3", "progress 2/3", "progress 3/3"}
-	kit.Eventually(t, "progress", func() bool { return len(c.heard("progress")) >= before+len(want) })
+	kit.Eventually(t, "progress", func() bool { return len(c.heard("progress")) >= before+len(want) || len(done) > 0 })
 	if got := c.heard("progress")[before:]; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

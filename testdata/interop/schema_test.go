@@ -31,7 +31,9 @@ func TestTranslatedMessagesFitSchema(t *testing.T) {
 				t.Run(fmt.Sprintf("%s/%s_to_%s", route, c.client, c.server), func(t *testing.T) {
 					t.Parallel()
 					taps := t.TempDir()
-					t.Run("record", func(t *testing.T) { provokeEveryKind(t, c, c.tapped(t, taps), legacy) })
+					if !t.Run("record", func(t *testing.T) { provokeEveryKind(t, c, c.tapped(t, taps), legacy) }) {
+						return
+					}
 					seen := validateTaps(t, c, taps, dir)
 					for _, kind := range c.expectedKinds(legacy) {
 						if !slices.Contains(seen, kind) {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -22,6 +23,9 @@ func main() {
 	revision := flag.Arg(0)
 	server := newServer(revision)
 	if !*overHTTP {
+		if revision == modern {
+			server.AddReceivingMiddleware(refuseInitialize)
+		}
 		if err := server.Run(context.Background(), &mcp.StdioTransport{}); err != nil {
 			log.Fatal(err)
 		}
@@ -34,6 +38,17 @@ func main() {
 	fmt.Printf("http://%s/mcp\n", listener.Addr())
 	options := &mcp.StreamableHTTPOptions{Stateless: revision == modern, PropagateRequestCancellation: revision == modern}
 	log.Fatal(http.Serve(listener, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options)))
+}
+
+// refuseInitialize keeps a modern server modern. Over stdio the SDK would take a legacy handshake
+// whatever revisions it was given, and a bridge would have nothing to translate.
+func refuseInitialize(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == "initialize" {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this server speaks only " + modern}
+		}
+		return next(ctx, method, req)
+	}
 }
 
 func newServer(revision string) *mcp.Server {
