@@ -78,6 +78,9 @@ func provokeEveryKind(t *testing.T, at cell, to endpoint, legacy string) {
 	if legacy == kit.LegacyRevision {
 		wantTool(t, c, "visit", "sign in", "accept")
 	}
+	if at.server == kit.LegacyRevision {
+		wantTool(t, c, "consent", "sign in", "consented")
+	}
 	if at.server == kit.ModernRevision {
 		wantTool(t, c, "primes", "", "[2,3]")
 	}
@@ -203,7 +206,8 @@ func loadSchema(t *testing.T, dir, revision string) specSchema {
 		s.section, s.defined = "definitions", s.root.Definitions
 	}
 	for name, definition := range s.defined {
-		if method := definition.Properties["method"]; method != nil && method.Const != nil {
+		// ClientNotification is a union, but where it has one member it looks like that member.
+		if method := definition.Properties["method"]; method != nil && method.Const != nil && name != "ClientNotification" {
 			s.byMethod[fmt.Sprint(*method.Const)] = name
 		}
 	}

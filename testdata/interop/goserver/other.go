@@ -4,9 +4,12 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
+
+const consentURL = "https://example.com/consent"
 
 // addOtherFeatures adds what the schema test needs beyond the core tools, so that every kind of
 // message that differs between the eras can be provoked.
@@ -25,7 +28,7 @@ func addOtherFeatures(server *mcp.Server, revision string) {
 		if answer, ok := req.Params.InputResponses["q"].(*mcp.ElicitResult); ok {
 			return say(answer.Action)
 		}
-		question := &mcp.ElicitParams{Mode: "url", Message: text, URL: "https://example.com/consent"}
+		question := &mcp.ElicitParams{Mode: "url", Message: text, URL: consentURL}
 		if revision != modern {
 			question.ElicitationID = "visit-1"
 		}
@@ -33,7 +36,20 @@ func addOtherFeatures(server *mcp.Server, revision string) {
 	})
 	if revision == modern {
 		addArrayTool(server)
+	} else {
+		addConsentTool(server)
 	}
+}
+
+// addConsentTool adds a tool that first fails with -32042, the legacy way to send a user to a URL.
+func addConsentTool(server *mcp.Server) {
+	var asked atomic.Bool
+	addTool(server, "consent", func(_ context.Context, _ *mcp.CallToolRequest, text string) (*mcp.CallToolResult, error) {
+		if asked.Swap(true) {
+			return say("consented")
+		}
+		return nil, mcp.URLElicitationRequiredError([]*mcp.ElicitParams{{Mode: "url", Message: text, URL: consentURL, ElicitationID: "consent-1"}})
+	})
 }
 
 // addArrayTool adds a tool whose structured result is no object, which only the modern era allows.
