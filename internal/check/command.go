@@ -65,8 +65,8 @@ func (e entry) find(command, dir string) string {
 }
 
 var (
-	flagWithValue = lazy(`^--?[A-Za-z][\w-]* +\S`)
-	wordWithMore  = lazy(`^@?[\w-][\w@/.-]* +\S`)
+	flagWithValue = lazy(`^--?[A-Za-z][\w-]*\p{Zs}+\S`)
+	wordWithMore  = lazy(`^@?[\w-][\w@/.-]*\p{Zs}+\S`)
 )
 
 // checkArgs finds words that were meant as several arguments. No shell will split them.

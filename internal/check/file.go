@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +17,11 @@ import (
 func File(r *Report, path, self string) {
 	f, err := clientconfig.Read(path)
 	if fault, ok := errors.AsType[*clientconfig.Fault](err); ok {
-		r.Add(Error, "syntax", fault.Place.String(), fault.Cause, fault.Fix)
+		code, fix := "syntax", fault.Fix
+		if fault.Place.Line == 0 {
+			code, fix = "unreadable", fix+`; a URL begins with http:// or https://, and a command follows "--"`
+		}
+		r.Add(Error, code, redactText(fault.Place.String()), fault.Cause, fix)
 		return
 	}
 	r.Fact("client", f.Client.Name)
@@ -154,12 +159,16 @@ func (e entry) checkVariables() {
 	// Codex names its variables in settings of their own.
 	for _, key := range []string{"bearer_token_env_var", "env_vars", "env_http_headers"} {
 		for _, name := range stringsIn(e.Fields[key]) {
-			if _, gaps := (&clientconfig.File{Client: clientconfig.Other}).Expand("${" + name + "}"); len(gaps) > 0 {
-				e.checkGap(gaps[0], []string{key})
+			if !variableName().MatchString(name) {
+				e.add(Warning, "secret", key+" takes the name of a variable, not its value", "keep the value in the environment", key)
+			} else if _, set := os.LookupEnv(name); !set {
+				e.checkGap(clientconfig.Gap{Kind: clientconfig.Unset, Name: name}, []string{key})
 			}
 		}
 	}
 }
+
+var variableName = lazy(`^\w+$`)
 
 func stringsIn(setting any) (list []string) {
 	values := []any{setting}
@@ -181,6 +190,7 @@ func stringsIn(setting any) (list []string) {
 func (e entry) checkGap(gap clientconfig.Gap, path []string) {
 	client, name := e.file.Client, Redact(gap.Name)
 	_, own := e.Env[gap.Name]
+	own = own || slices.Contains(stringsIn(e.Fields["env_vars"]), gap.Name)
 	switch {
 	case own && path[0] == "args" && gap.Kind != clientconfig.Input:
 		// The command may expand it from the entry's env, as connect does in --header.
@@ -189,7 +199,7 @@ func (e entry) checkGap(gap clientconfig.Gap, path []string) {
 		e.add(Warning, "unset-variable", fmt.Sprintf("the variable %s is not set", name), "set it where the client is started", path...)
 	case gap.Kind == clientconfig.Foreign && (client.ShellVariables || client.EditorVariables):
 		e.add(Warning, "variable-syntax", fmt.Sprintf("%s does not know this way to write %s", client.Name, name), "name a variable as "+e.reference("NAME"), path...)
-	case gap.Kind == clientconfig.Foreign && !slices.Contains(stringsIn(e.Fields["env_vars"]), gap.Name):
+	case gap.Kind == clientconfig.Foreign:
 		e.add(Warning, "variable-syntax", fmt.Sprintf("%s expands no variables, so %s stays text", client.Name, name), "write the value itself", path...)
 	case gap.Kind == clientconfig.Input && client == clientconfig.VSCode && !slices.Contains(e.file.Inputs, gap.Name):
 		e.add(Warning, "unset-variable", fmt.Sprintf("no input has the id %q", name), `add it to "inputs"`, path...)
@@ -203,12 +213,12 @@ func (e entry) checkRemote() {
 	case len(gaps) == 0 && !strings.Contains(address, "://"):
 		e.add(Error, "bad-url", "the url has no scheme", "begin it with https://", "url")
 	case client.StdioOnly:
-		e.add(Error, "needs-bridge", client.Name+" takes only local commands in this file", useThisEntry, "url").Detail = e.remote().String()
+		e.remote().offer(e.add(Error, "needs-bridge", client.Name+" takes only local commands in this file", "", "url"))
 	case e.Type == "sse" && client == clientconfig.Codex:
-		e.add(Error, "needs-bridge", "Codex does not speak HTTP+SSE", useThisEntry, "type").Detail = e.remote().String()
+		e.remote().offer(e.add(Error, "needs-bridge", "Codex does not speak HTTP+SSE", "", "type"))
 	case e.Type == "sse":
-		e.add(Warning, "deprecated-sse", `the type "sse" (HTTP+SSE) is deprecated`,
-			`use "type": "http" with the server's Streamable HTTP address; if it has none, `+useThisEntry, "type").Detail = e.remote().String()
+		e.remote().offer(e.add(Warning, "deprecated-sse", `the type "sse" (HTTP+SSE) is deprecated`,
+			`use "type": "http" with the server's Streamable HTTP address; if it has none, `, "type"))
 	case client == clientconfig.Codex, client == clientconfig.Cursor && e.Type == "":
 		// These two go by the url.
 	case !slices.Contains([]string{"http", "streamable-http", "ws"}, e.Type):

@@ -13,8 +13,6 @@ import (
 	"mcp-bridge/internal/clientconfig"
 )
 
-const useThisEntry = "use this entry, with your own value for any " + mask
-
 // A replacement is an entry that does with connect what another entry did. It holds no secret.
 type replacement struct {
 	Type    string            `json:"type,omitempty" toml:"-"`
@@ -26,6 +24,7 @@ type replacement struct {
 
 	name   string
 	client clientconfig.Client
+	left   []string // the settings and flags that it does not carry over
 }
 
 func (e entry) newReplacement(url string) *replacement {
@@ -37,6 +36,8 @@ func (e entry) newReplacement(url string) *replacement {
 	for name, value := range e.Env {
 		r.Env[name] = Redact(redact(name, value))
 	}
+	carried := []string{"type", "command", "args", "env", "envFile", "env_vars", "url", r.client.HeadersKey(), "env_http_headers", "bearer_token_env_var"}
+	r.left = slices.DeleteFunc(slices.Sorted(maps.Keys(e.Fields)), func(key string) bool { return slices.Contains(carried, key) })
 	return r
 }
 
@@ -71,6 +72,17 @@ func (r *replacement) header(name, value string) {
 	r.Args = append(r.Args, "--header", name+":"+value)
 }
 
+// offer makes the entry the fix of a finding.
+func (r *replacement) offer(f *Finding) {
+	f.Fix, f.Detail = f.Fix+"use this entry", r.String()
+	if strings.Contains(f.Detail, mask) {
+		f.Fix += ", with your own value for " + mask
+	}
+	if len(r.left) > 0 {
+		f.Fix += "; it leaves out " + strings.Join(r.left, ", ")
+	}
+}
+
 func (r *replacement) String() string {
 	if r.client == clientconfig.Codex {
 		text, _ := toml.Marshal(map[string]map[string]*replacement{r.client.Section: {r.name: r}}) // it holds only strings
@@ -92,16 +104,14 @@ func (e entry) checkOtherBridge() {
 			"put the server's own command here; to offer it over HTTP, run mcp-bridge serve -- COMMAND", "args")
 		return
 	}
-	r, fix := e.newReplacement(""), useThisEntry
-	if left := r.translate(args); len(left) > 0 {
-		fix += "; it leaves out " + strings.Join(left, ", ")
-	}
+	r := e.newReplacement("")
+	r.translate(args)
 	if ca := e.Env["NODE_EXTRA_CA_CERTS"]; ca != "" {
 		r.Args = append(r.Args, "--ca-file", ca)
 		delete(r.Env, "NODE_EXTRA_CA_CERTS")
 	}
 	if r.Args[1] != "" {
-		e.add(Note, "other-bridge", "mcp-bridge connect can do the work of "+other, fix, "command").Detail = r.String()
+		r.offer(e.add(Note, "other-bridge", "mcp-bridge connect can do the work of "+other, "", "command"))
 	}
 }
 
@@ -117,8 +127,8 @@ var ourFlags = map[string]string{
 	"--enable-proxy": "", "--transport=": "", "--protocol=": "", "--outputTransport=": "",
 }
 
-// translate takes over the other bridge's arguments, and returns the flags that it could not.
-func (r *replacement) translate(args []string) (left []string) {
+// translate takes over the other bridge's arguments.
+func (r *replacement) translate(args []string) {
 	for i := 0; i < len(args); i++ {
 		flag, value, joined := strings.Cut(args[i], "=")
 		ours, isSwitch := ourFlags[flag]
@@ -133,11 +143,10 @@ func (r *replacement) translate(args []string) (left []string) {
 				value = args[i]
 			}
 			if !r.option(flag, value) {
-				left = append(left, strings.Fields(flag)[0])
+				r.left = append(r.left, strings.Fields(flag)[0])
 			}
 		}
 	}
-	return left
 }
 
 // otherSwitches are the flags without a value that connect has no use for.

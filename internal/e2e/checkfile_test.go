@@ -110,7 +110,7 @@ func TestCheckFileGivesThePlaceAndRunsNothing(t *testing.T) {
 		t.Error("the server was started")
 	}
 	runCheck(t, []string{"error structure"}, "check", saveConfig(t, "config.toml", fmt.Sprintf("[mcpServers.a]\ncommand = %q", kit.Fixture(t))))
-	runCheck(t, []string{"error syntax"}, "check", filepath.Join(t.TempDir(), "absent.json"))
+	runCheck(t, []string{"error unreadable"}, "check", filepath.Join(t.TempDir(), "absent.json"))
 }
 
 // The entry that check prints is pasted into the file, and used.
