@@ -148,9 +148,13 @@ func (l *Link) abandon(x *Exchange, cause error) {
 		return
 	}
 	linger, lingers := errors.AsType[Linger](cause)
+	cancelled := cancellation(x.Request.ID(), cause)
+	if !x.Request.IsModern() {
+		cancelled = cancelled.WithoutModernMeta() // it may come from a modern client
+	}
 	switch {
 	case x.Request.Method() == framing.Initialize: // which MCP forbids cancelling
-	case !l.wire.Abandon(x, cancellation(x.Request.ID(), cause)):
+	case !l.wire.Abandon(x, cancelled):
 		cause = Mark(cause, ErrNotSent)
 	case lingers:
 		select {

@@ -103,3 +103,18 @@ func CheckMeta(req Message) error {
 	}
 	return nil
 }
+
+// WithoutModernMeta takes out the _meta fields that stand in for a handshake, and _meta
+// itself if that leaves it empty.
+func (m Message) WithoutModernMeta() Message {
+	var kept []JSON
+	for key, value := range m.Get("_meta").Members() {
+		if key != MetaVersion && key != MetaClient && key != MetaCapabilities && key != MetaLogLevel {
+			kept = append(kept, JSON(key), value)
+		}
+	}
+	if kept == nil {
+		return m.With("_meta", "")
+	}
+	return m.With("_meta", Object(kept...))
+}

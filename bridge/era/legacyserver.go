@@ -202,24 +202,13 @@ func (s *legacyServer) Notify(ctx context.Context, n framing.Message) error {
 // toLegacy takes out what only the modern era has. The progress token becomes one that
 // no other caller has had.
 func (s *legacyServer) toLegacy(req framing.Message) framing.Message {
-	var kept []framing.JSON
-	for key, value := range req.Get("_meta").Members() {
-		switch key {
-		case framing.MetaVersion, framing.MetaClient, framing.MetaCapabilities, framing.MetaLogLevel:
-		case framing.MetaProgress:
-			kept = append(kept, framing.MetaProgress, framing.Quote("call-"+strconv.FormatInt(s.tokens.Add(1), 10)))
-		default:
-			kept = append(kept, framing.JSON(key), value)
-		}
-	}
-	var meta framing.JSON
-	if kept != nil {
-		meta = framing.Object(kept...)
+	if req.Meta(framing.MetaProgress).IsSet() {
+		req = req.WithMeta(framing.MetaProgress, framing.Quote("call-"+strconv.FormatInt(s.tokens.Add(1), 10)))
 	}
 	if _, mayAsk := req.Name(); mayAsk {
 		req = req.With("inputResponses", "").With("requestState", "").With("task", "")
 	}
-	return req.With("_meta", meta)
+	return req.WithoutModernMeta()
 }
 
 // Tell implements bridge.Caller, for what belongs to no request.

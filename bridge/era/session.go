@@ -2,7 +2,9 @@ package era
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -16,6 +18,7 @@ type session struct {
 	home   bridge.Caller
 	life   context.Context
 	end    context.CancelFunc
+	hello  atomic.Pointer[framing.Message]
 
 	mu       sync.Mutex
 	conn     bridge.Conn
@@ -79,11 +82,28 @@ func (s *session) Close() {
 
 func (s *session) Notify(ctx context.Context, n framing.Message) error {
 	defer s.checkAlive()
+	err := s.current().Notify(ctx, n)
+	hello := s.hello.Load()
+	if hello == nil || n.Method() != framing.Initialized || !errors.Is(err, bridge.ErrRejected) || !s.router.OneClient {
+		return err
+	}
+	// A modern-only remote on the Go SDK accepts initialize, and refuses all that follows.
+	refusing := s.current()
+	conn, dialErr := s.router.Dial(ctx, s.home)
+	if dialErr != nil {
+		return err
+	}
+	if _, ok := s.translate(ctx, conn, *hello, bridge.Nobody); !ok {
+		conn.Close()
+		return err
+	}
+	refusing.Close()
 	return s.current().Notify(ctx, n)
 }
 
 func (s *session) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	if req.Method() == framing.Initialize && !s.router.NoTranslate {
+		s.hello.Store(&req)
 		s.setGreeting(true)
 		resp, err = s.initialize(ctx, req, caller)
 		s.setGreeting(false)
@@ -96,7 +116,7 @@ func (s *session) Call(ctx context.Context, req framing.Message, caller bridge.C
 
 func (s *session) initialize(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	if s.router.isModernOnly() {
-		if resp, ok := s.translate(ctx, req, caller); ok {
+		if resp, ok := s.translate(ctx, s.current(), req, caller); ok {
 			return resp, nil
 		}
 		s.router.setModernOnly(false)
@@ -113,7 +133,7 @@ func (s *session) initialize(ctx context.Context, req framing.Message, caller br
 	// The new process will take about as long to start as the last one did.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Since(start)+patience)
 	defer cancel()
-	if translated, ok := s.translate(ctx, req, caller); ok {
+	if translated, ok := s.translate(ctx, s.current(), req, caller); ok {
 		return translated, nil
 	}
 	s.current().Close()
@@ -131,8 +151,7 @@ func (s *session) redial(ctx context.Context) error {
 }
 
 // translate reports whether the server is modern, and if so answers initialize for it.
-func (s *session) translate(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, bool) {
-	conn := s.current()
+func (s *session) translate(ctx context.Context, conn bridge.Conn, req framing.Message, caller bridge.Caller) (framing.Message, bool) {
 	var server bridge.Peer = conn
 	if !s.router.OneClient {
 		server = mendListens(conn)

@@ -67,6 +67,9 @@ func (g *greeting) toModern(req, resp framing.Message) (framing.Message, error) 
 		return resp.With("code", framing.Int(framing.CodeInvalidParams)), nil
 	case resp.Code() == framing.CodeURLRequired:
 		return askForURLs(req, resp)
+	case resp.IsError() && resp.Code() == 0 && strings.HasPrefix(resp.Get("message").Text(), "JSON RPC not handled"):
+		// Older Go SDKs give an unknown method no code, and a modern client needs it for its 404.
+		return resp.With("code", framing.Int(framing.CodeMethodNotFound)), nil
 	case resp.IsError():
 		return resp, nil
 	}
