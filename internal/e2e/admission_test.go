@@ -133,8 +133,11 @@ func TestAllowedOriginGetsCORS(t *testing.T) {
 func TestServeListensOnLoopbackOnly(t *testing.T) {
 	t.Parallel()
 	kit.NeedLinux(t)
-	b := kit.Start(t, modernServe)
-	kit.Equal(t, "listening addresses", strings.Join(b.Listening(), " "), "0100007F")
+	for _, flags := range [][]string{nil, {"--listen", "127.0.0.1:0"}, {"--listen", "localhost:0"}} {
+		b := kit.Start(t, modernServe.With(flags...))
+		kit.Equal(t, "listening addresses", strings.Join(b.Listening(), " "), "0100007F")
+		b.Client().Works()
+	}
 }
 
 func TestServeOnAUnixSocket(t *testing.T) {

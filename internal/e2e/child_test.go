@@ -239,3 +239,33 @@ func TestSecondSignalEndsAtOnce(t *testing.T) {
 	b.Wait()
 	kit.AwaitEnd(t, child, grandchild)
 }
+
+func TestAbandonedHandshakeLeavesNoChild(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	b := kit.Start(t, legacyServe.With("--grace", "200ms").Fixture("-delay", "1m"))
+	c := b.Dial(kit.Legacy)
+	calls := []*kit.Call{c.Start("initialize", c.InitializeParams()), c.Start("initialize", c.InitializeParams())}
+	children := b.Journal.Await(2, "start", "")
+	for _, call := range calls {
+		call.HangUp() // Nobody has learnt the session's id, so nobody can use or delete it.
+	}
+	kit.AwaitEnd(t, children[1].PID)
+}
+
+func TestDeletedSessionAnswersItsOpenCalls(t *testing.T) {
+	t.Parallel()
+	test := func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		open := c.StartTool("hang", "{}")
+		b.Journal.Await(1, "receive", `"hang"`)
+		b.HTTP.Do(b.HTTP.NewRequest(c, http.MethodDelete, ""))
+		kit.Failed(t, open.Wait())
+		if s.Flags != nil {
+			b.Journal.Await(1, "cancelled", `"hang"`)
+		}
+	}
+	test(t, legacyServe)
+	test(t, legacyServe.With("--shared"))
+}

@@ -220,3 +220,18 @@ func TestClientThatStopsReadingSlowsNobody(t *testing.T) {
 	kit.Equal(t, "the result, which is never dropped", last.Text(), "end")
 	b.StayedUnder(100)
 }
+
+func TestFullQueueEndsAListen(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, modernServe)
+	c, uri := b.Client(), kit.Quote("test://"+strings.Repeat("u", 100_000))
+	listen := c.Request("1", "subscriptions/listen", `{"notifications":{"resourceSubscriptions":[`+uri+`]}}`)
+	unread, err := b.HTTP.HTTP.Do(b.HTTP.NewRequest(c, http.MethodPost, listen))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unread.Body.Close()
+	kit.Succeeded(t, c.Tool("announce", `{"count":300,"uri":`+uri+`}`))
+	b.Journal.Await(1, "cancelled", "subscriptions/listen")
+	b.StayedUnder(100)
+}

@@ -227,6 +227,55 @@ func TestCancelledCallWithdrawsItsQuestion(t *testing.T) {
 func TestEndlessInputRequiredEnds(t *testing.T) {
 	t.Parallel()
 	kit.Pair(t, kit.Legacy, kit.Modern, func(t *testing.T, s kit.Setup) {
-		kit.Failed(t, kit.Start(t, s).Client().Tool("result", `{"result":{"resultType":"input_required","requestState":"again"}}`))
+		kit.Failed(t, kit.Start(t, s).Client().Tool("ask", `{"count":1000000}`))
+	})
+}
+
+func TestPromptsAndResourcesMayAsk(t *testing.T) {
+	t.Parallel()
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		c := kit.Start(t, s).Client()
+		for method, params := range map[string]string{"prompts/get": `{"name":"ask"}`, "resources/read": `{"uri":"test://ask"}`} {
+			kit.Equal(t, method, c.Call(method, params).Structured("answers", 0, "action").Str(), "accept")
+		}
+	})
+}
+
+func TestRetryTakesOverProgressAndCancellation(t *testing.T) {
+	t.Parallel()
+	kit.Pair(t, kit.Modern, kit.Legacy, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		params := `{"name":"ask","arguments":{"count":1,"then":"progress"},"_meta":{"progressToken":"first"}}`
+		retry := kit.Retry(params, c.Start("tools/call", params).Response(), kit.Accept)
+		kit.Succeeded(t, c.Call("tools/call", strings.Replace(retry, `"first"`, `"second"`, 1)))
+		kit.Equal(t, "token", c.Await(1, kit.Progress)[0].Get("params", "progressToken"), `"second"`)
+
+		params = kit.ToolParams("ask", `{"then":"hang"}`)
+		resumed := c.Start("tools/call", kit.Retry(params, c.Start("tools/call", params).Response(), kit.Accept))
+		b.Journal.Await(2, "receive", `"accept"`)
+		resumed.Cancel()
+		b.Journal.Await(1, "cancelled", `"hang"`)
+	})
+}
+
+func TestSharedChildsQuestionsReachTheirOwnSession(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "serve", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s.With("--shared"))
+		var callers sync.WaitGroup
+		for n := range 8 {
+			c, name := b.Dial(s.Client), fmt.Sprint("caller ", n)
+			c.Answer = func(question kit.JSON) string {
+				kit.Equal(t, "question", question.Get("params", "message").Str(), name)
+				return kit.Accept(question)
+			}
+			c.Open()
+			callers.Go(func() {
+				answers := c.Tool("ask", `{"count":2,"text":"`+name+`"}`).Structured("answers")
+				kit.Equal(t, "answers", strings.Count(string(answers), name), 2)
+			})
+		}
+		callers.Wait()
 	})
 }

@@ -196,3 +196,42 @@ func TestToolErrorsLeaveTheBreakerClosed(t *testing.T) {
 		c.Works()
 	})
 }
+
+func TestRemoteThatComesBackInTheOtherEra(t *testing.T) {
+	t.Parallel()
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		c.Works()
+		b.Remote.Restart("-era", string(map[kit.Era]kit.Era{kit.Legacy: kit.Modern, kit.Modern: kit.Legacy}[s.Server]))
+		kit.Eventually(t, "a call to work", func() bool { return c.Tool("say", "{}").Code() == 0 })
+	})
+}
+
+func TestListenThatTheRemoteEndsIsRenewedForALegacyClient(t *testing.T) {
+	t.Parallel()
+	var listens atomic.Int32
+	b := kit.Start(t, kit.Setup{Command: "connect", Client: kit.Legacy, Server: kit.Modern})
+	b.Intercept(func(w http.ResponseWriter, _ *http.Request, m kit.JSON) bool {
+		return m.Method() == "subscriptions/listen" && listens.Add(1) == 1 &&
+			kit.Respond(w, 200, typeJSON, `{"jsonrpc":"2.0","id":`+string(m.Get("id"))+`,"result":{"resultType":"complete"}}`)
+	})
+	c := b.Client()
+	b.Journal.Await(1, "receive", "subscriptions/listen")
+	kit.Eventually(t, "a change", func() bool { return c.Tool("announce", "{}") != "" && len(c.Seen(kit.ToolsChanged)) > 0 })
+}
+
+func TestGETStreamResumesFromItsLastEvent(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyConnect)
+	b.Intercept(func(w http.ResponseWriter, r *http.Request, _ kit.JSON) bool {
+		event, scripted := map[string]string{
+			"GET ":   "id: e1\nretry: 20\ndata: " + `{"jsonrpc":"2.0","method":"vendor/first"}`,
+			"GET e1": "id: e2\ndata: " + `{"jsonrpc":"2.0","method":"vendor/second"}`,
+		}[r.Method+" "+r.Header.Get("Last-Event-ID")]
+		return scripted && kit.Respond(w, 200, typeEvents, event+"\n\n")
+	})
+	c := b.Client()
+	c.Await(1, "vendor/second")
+	kit.Equal(t, "copies of the first", len(c.Seen("vendor/first")), 1)
+}

@@ -244,3 +244,17 @@ func TestListensAreCapped(t *testing.T) {
 	kit.Failed(t, c.Call("subscriptions/listen", listen))
 	c.Works()
 }
+
+func TestIdleConnectExitsQuickly(t *testing.T) {
+	measures(t)
+	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		b.Watch(b.Client(), "test://a")
+		start := time.Now()
+		kit.Equal(t, "exit status", b.Stop(), 0)
+		took := time.Since(start)
+		if t.Log(took); took > 500*time.Millisecond {
+			t.Error("the exit took over 500 ms")
+		}
+	})
+}

@@ -141,9 +141,10 @@ func StartRemote(t testing.TB, flags ...string) *Remote {
 	return r
 }
 
-// Restart kills the server, if it runs, and starts a new one at the same address.
-func (r *Remote) Restart() {
+// Restart kills the server, if it runs, and starts a new one at the same address, with any further flags.
+func (r *Remote) Restart(flags ...string) {
 	r.t.Helper()
+	r.flags = slices.Concat(r.flags, flags)
 	r.Kill()
 	r.listen(r.t, r.addr)
 }
