@@ -41,7 +41,7 @@ func TestChaos(t *testing.T) {
 		}
 		workers.Wait()
 		for _, c := range clients {
-			kit.Eventually(t, "recovery", func() bool { return c.Tool("say", "{}").Code() == 0 })
+			c.AwaitRecovery()
 			c.Process.Stop()
 			wantSingleAnswers(t, c)
 		}

@@ -148,6 +148,6 @@ func TestRetriesEndWithAnError(t *testing.T) {
 		kit.Failed(t, refused)
 		kit.Lacks(t, refused, "may have run")
 		b.Remote.Restart()
-		kit.Eventually(t, "a call to work", func() bool { return c.Tool("say", "{}").Code() == 0 })
+		c.AwaitRecovery()
 	})
 }

@@ -154,7 +154,7 @@ func TestChildCapEndsASharedChildOnlyWhenLongIdle(t *testing.T) {
 	second.Name = "another application"
 	pid := first.ServerPID()
 	kit.Failed(t, second.Call("tools/list", "{}"), "--max-children")
-	kit.Eventually(t, "room for the second client", func() bool { return second.Call("tools/list", "{}").Code() == 0 })
+	second.AwaitRecovery()
 	kit.AwaitEnd(t, pid)
 }
 
@@ -197,7 +197,7 @@ func TestRequestsInFlightAreCapped(t *testing.T) {
 			call.Cancel()
 		}
 		b.Journal.Await(len(calls), "cancelled", `"hang"`)
-		kit.Eventually(t, "room for a call", func() bool { return c.Tool("say", "{}").Code() == 0 })
+		c.AwaitRecovery()
 	})
 }
 

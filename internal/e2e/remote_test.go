@@ -174,7 +174,7 @@ func TestBreakerOpensAndCloses(t *testing.T) {
 			t.Errorf("%d of 20 failing calls were sent, want about 10", n)
 		}
 		kit.Failed(t, c.Tool("say", "{}"), "again")
-		kit.Eventually(t, "the trial call", func() bool { return c.Tool("say", "{}").Code() == 0 })
+		c.AwaitRecovery()
 		for range 5 {
 			c.Works()
 		}
@@ -204,7 +204,7 @@ func TestRemoteThatComesBackInTheOtherEra(t *testing.T) {
 		c := b.Client()
 		c.Works()
 		b.Remote.Restart("-era", string(map[kit.Era]kit.Era{kit.Legacy: kit.Modern, kit.Modern: kit.Legacy}[s.Server]))
-		kit.Eventually(t, "a call to work", func() bool { return c.Tool("say", "{}").Code() == 0 })
+		c.AwaitRecovery()
 	})
 }
 

@@ -65,6 +65,12 @@ func (c *Client) Works() {
 	}
 }
 
+// AwaitRecovery repeats a plain call until it succeeds.
+func (c *Client) AwaitRecovery() {
+	c.t.Helper()
+	Eventually(c.t, "a call to succeed", func() bool { return c.Tool("say", "{}").Get("result") != "" })
+}
+
 // ServerPID returns the process id of the fixture that serves c.
 func (c *Client) ServerPID() int {
 	c.t.Helper()
