@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 
 	"mcp-bridge/bridge"
@@ -85,9 +86,16 @@ func (p *pins) objection(t *tool) error {
 	id := keyOf(string(t.canonical()))
 	if _, done := reported.get(id); !done {
 		reported.put(id, true, 0)
-		p.log.Warn(fmt.Sprintf("%v; it is hidden until you accept it", drift),
-			"hint", fmt.Sprintf("mcp-bridge check --pin-tools %s --accept %s", p.path, p.target))
+		p.log.Warn(fmt.Sprintf("%v; it is hidden until you accept it", drift), "hint", p.acceptCommand())
 	}
 	// The change itself stays out of the answer: the model must not read it.
 	return refusal("the tool %.200q is new or has changed since it was pinned; the user can accept it, as the bridge's log explains", t.name)
+}
+
+func (p *pins) acceptCommand() string {
+	file := p.path
+	if strings.ContainsAny(file, " \t'\"$&;|<>()*?`#") {
+		file = "'" + strings.ReplaceAll(file, "'", `'\''`) + "'"
+	}
+	return fmt.Sprintf("mcp-bridge check --pin-tools %s --accept %s", file, p.target)
 }

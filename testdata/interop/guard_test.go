@@ -1,6 +1,8 @@
 package interop
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -91,4 +93,35 @@ func TestGuardsWithOfficialClients(t *testing.T) {
 			})
 		}
 	}
+}
+
+// TestGuardRecipe starts the two servers of the manual's recipe, and lists their tools.
+func TestGuardRecipe(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "guards.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lists []kit.JSON
+	for line := range strings.Lines(strings.ReplaceAll(string(manual), "\\\n", "")) {
+		rest, isServe := strings.CutPrefix(line, "mcp-bridge serve --port ")
+		if !isServe {
+			continue
+		}
+		flags, _, _ := strings.Cut(strings.ReplaceAll(rest, "'", ""), " -- ")
+		args := strings.Fields(flags)[1:]
+		for i, arg := range args {
+			if filepath.Ext(arg) != "" {
+				args[i] = filepath.Join(t.TempDir(), arg)
+			}
+		}
+		c := kit.Serve(t, append(args, "--", npmBin(t, "mcp-server-filesystem"), t.TempDir())...).Dial(kit.Modern)
+		lists = append(lists, kit.Succeeded(t, c.Call("tools/list", "{}")).Get("tools"))
+	}
+	if len(lists) != 2 {
+		t.Fatalf("the recipe has %d commands", len(lists))
+	}
+	kit.Holds(t, lists[0], `"read_text_file"`)
+	kit.Lacks(t, lists[0], `"write_file"`, `"edit_file"`, `"move_file"`, "outputSchema")
+	kit.Holds(t, lists[1], `"write_file"`)
+	kit.Equal(t, "the writer's tools", len(lists[1].Items()), 1)
 }
