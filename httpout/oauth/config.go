@@ -31,7 +31,7 @@ type Config struct {
 	Dir     string
 	Profile string
 	// Header is added to sign-in requests to the server's own origin, which
-	// may stand behind a gateway that wants it.
+	// may stand behind a gateway that wants it. Only User-Agent goes elsewhere.
 	Header    http.Header
 	AllowHTTP bool
 

@@ -121,7 +121,7 @@ func (f fence) RoundTrip(req *http.Request) (*http.Response, error) {
 		req.Header.Set("Accept", "application/json")
 	}
 	for name, values := range f.cfg.Header {
-		if sameOrigin(req.URL, f.cfg.Server) && req.Header[name] == nil {
+		if (name == "User-Agent" || sameOrigin(req.URL, f.cfg.Server)) && req.Header[name] == nil {
 			req.Header[name] = values
 		}
 	}

@@ -307,6 +307,7 @@ func TestKillsNeverBreakTheStore(t *testing.T) {
 			t.Fatalf("round %d lost the sign-in", round)
 		}
 	}
+	t.Logf("%d kills among %d refreshes", rounds, len(g.Requests("refresh_token")))
 	if files, _ := os.ReadDir(filepath.Join(kit.Home(t), "oauth")); len(files) > 4 {
 		t.Errorf("files pile up: %v", files)
 	}
