@@ -113,7 +113,7 @@ func (t *Transport) register(ctx context.Context, p *plan, c client) (client, er
 	}
 	switch {
 	case err != nil && p.guessed:
-		return c, errors.New("the server wants credentials, but publishes no OAuth metadata and registers no clients\nhint: if it takes a fixed token, give it with --header or --token-command; if it uses OAuth, try --issuer or --client-id")
+		return c, errors.New("the server wants credentials (401), but publishes no OAuth metadata and registers no clients\nhint: if it takes a fixed token, give it with --header or --token-command; if it uses OAuth, try --issuer or --client-id")
 	case err != nil:
 		return c, orHint(t.explain("register a client", err, &grant{Client: c}), "if the issuer takes only clients that it knows, give --client-id")
 	case got.AuthMethod != "none":

@@ -56,7 +56,7 @@ func startJWTIssuer(t *testing.T, fixtureFlags ...string) *jwtIssuer {
 	}))
 	t.Cleanup(s.Close)
 	i.url = s.URL + "/realm"
-	i.Server = kit.Serve(t, append([]string{"--log-level=debug", "--oauth-issuer", i.url, "--oauth-resource", jwtAudience,
+	i.Server = kit.Serve(t, append([]string{"--log-level=debug", "--dedupe", "--oauth-issuer", i.url, "--oauth-resource", jwtAudience,
 		"--oauth-scope", "read", "--oauth-scope", "write", "--", kit.Fixture(t), "-journal", i.journal.Path}, fixtureFlags...)...)
 	return i
 }
@@ -218,6 +218,18 @@ func TestJWTQuestionBelongsToItsSubject(t *testing.T) {
 		t.Errorf("another subject answered the question: %v", got)
 	}
 	kit.Succeeded(t, a.Call("tools/call", retry))
+}
+
+func TestJWTDedupeBelongsToItsSubject(t *testing.T) {
+	i := startJWTIssuer(t)
+	for _, subject := range []string{"a", "b", "a", "b"} {
+		if got := i.client(kit.Modern, subject).Tool("say", `{"idempotency_key":"k","text":"`+subject+`"}`); got.Text() != subject {
+			t.Errorf("%s got %v", subject, got)
+		}
+	}
+	if n := len(i.journal.Received("tools/call")); n != 2 {
+		t.Errorf("the server ran %d calls, want 2", n)
+	}
 }
 
 func TestJWTFlagMistakes(t *testing.T) {

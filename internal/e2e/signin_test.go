@@ -35,7 +35,12 @@ func startGated(t *testing.T, opts authmock.Options, fixtureFlags ...string) gat
 		t.Fatal(err)
 	}
 	opts.MCP = &httputil.ReverseProxy{
-		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL, r.Out.Host = target, "" },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = target.Scheme, target.Host, ""
+			if r.In.URL.Path != "/messages" {
+				r.Out.URL.Path = target.Path
+			}
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
 	return gated{authmock.Start(t, opts), t}
@@ -112,6 +117,15 @@ func TestSignInAcrossEras(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestSignInOverHTTPAndSSE(t *testing.T) {
+	g := startGated(t, authmock.Options{}, "-sse", "-era", "legacy")
+	c := g.works(g.connect(kit.Legacy).Open())
+	g.ExpireTokens()
+	g.works(c)
+	g.Expect("tab", 1)
+	g.Expect("refresh_token", 1)
 }
 
 func TestSignInBeginsAtAnyRequest(t *testing.T) {

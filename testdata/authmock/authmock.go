@@ -181,7 +181,7 @@ func (m *Mock) serveResource(w http.ResponseWriter, r *http.Request, req Request
 	switch {
 	case r.URL.Path == resourcePath:
 		m.document(w, opts.Resource, map[string]any{"resource": m.URL, "authorization_servers": []string{m.Issuer}})
-	case r.URL.Path != "/v1/mcp":
+	case r.URL.Path != "/v1/mcp" && r.URL.Path != "/messages": // the second is for HTTP+SSE
 		http.NotFound(w, r)
 	case needs != "-" && !valid:
 		w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer scope=%q", opts.Scope))

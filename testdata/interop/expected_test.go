@@ -3,7 +3,7 @@ package interop
 // Scenarios that the suite does not score but the bridge must pass. The server's are listed by
 // revision and Go SDK version.
 var (
-	unscoredClientScenarios = []string{"json-schema-2020-12-preservation", "auth/client-credentials-basic"}
+	unscoredClientScenarios = []string{"json-schema-2020-12-preservation", "auth/client-credentials-basic", "auth/2025-03-26-oauth-endpoint-fallback"}
 	unscoredServerScenarios = map[string][]string{
 		"2025-11-25 v1.8.0": {"server-session-lifecycle", "json-schema-2020-12"},
 		"2026-07-28 v1.8.0": {"json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"},
