@@ -44,11 +44,15 @@ func (in *inbound) begin(ctx context.Context, id framing.JSON) (_ context.Contex
 // cancel acts on notifications/cancelled, and reports whether it named an open request.
 // Some clients reuse an id that is still open; a cancellation that fits several is ignored.
 func (in *inbound) cancel(n framing.Message) bool {
+	return in.end(n.Get("requestId"), cancelledBy{n})
+}
+
+func (in *inbound) end(id framing.JSON, cause error) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	same := in.open[n.Get("requestId").Canonical()]
+	same := in.open[id.Canonical()]
 	if len(same) == 1 {
-		(*same[0])(cancelledBy{n})
+		(*same[0])(cause)
 	}
 	return len(same) > 0
 }

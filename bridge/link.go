@@ -7,9 +7,8 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"mcp-bridge/framing"
 )
@@ -36,7 +35,7 @@ type Link struct {
 	life      context.Context
 	end       context.CancelCauseFunc
 	questions inbound
-	asking    *semaphore.Weighted
+	asking    atomic.Int64
 
 	mu      sync.Mutex
 	lastID  int64
@@ -67,7 +66,7 @@ const (
 // NewLink returns a Link that sends on wire, and passes to home what belongs to no request.
 func NewLink(wire Wire, home Caller, log *slog.Logger) *Link {
 	l := &Link{
-		wire: wire, home: home, log: log, asking: semaphore.NewWeighted(maxQuestions),
+		wire: wire, home: home, log: log,
 		open: map[int64]*Exchange{}, byToken: map[framing.JSON]*Exchange{},
 	}
 	l.life, l.end = context.WithCancelCause(context.Background())
@@ -275,14 +274,18 @@ func (l *Link) Deliver(m framing.Message, via *Exchange) {
 }
 
 func (l *Link) answer(question framing.Message, ask func(context.Context) Wait) {
-	if !l.asking.TryAcquire(1) {
-		l.log.Warn("dropped a request from the server: too many are open", "limit", maxQuestions)
+	if open := l.asking.Add(1); open > 2*maxQuestions { // it does not even read our refusals
+		l.asking.Add(-1)
 		return
+	} else if open > maxQuestions {
+		ask = func(context.Context) Wait {
+			return Refuse(Overloaded("%d requests to the client are open", maxQuestions))
+		}
 	}
 	ctx, end := l.questions.begin(l.life, question.ID())
 	wait := ask(ctx)
 	go func() {
-		defer l.asking.Release(1)
+		defer l.asking.Add(-1)
 		defer end()
 		resp, err := wait()
 		if answer, ok := Respond(ctx, question, resp, err); ok && l.life.Err() == nil {

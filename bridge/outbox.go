@@ -13,6 +13,9 @@ import (
 // MaxBacklog is how many bytes of notifications may wait for a client that is not reading.
 const MaxBacklog = 8 << 20
 
+// ErrFellBehind ends a listen whose notifications no longer fit in the client's queue.
+var ErrFellBehind = framing.Errorf(framing.CodeOverloaded, "the client fell too far behind in reading this stream; listen again")
+
 // Expendable reports whether a notification may be dropped from a full queue.
 func Expendable(n framing.Message) bool {
 	return n.Method() == framing.Progress || n.Method() == framing.Log

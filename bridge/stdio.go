@@ -238,6 +238,8 @@ func (s *Stdio) Tell(n framing.Message) {
 	}
 	if s.backlog.Load() < limit {
 		s.enqueue(n, n.Len(), &s.backlog)
+	} else if listen := n.Meta(framing.MetaSubscription); listen != "" {
+		s.client.calls.end(listen, ErrFellBehind)
 	} else {
 		s.lagging.Do(func() { s.Log.Warn("the client is not reading its input; dropping notifications until it does") })
 	}

@@ -53,8 +53,11 @@ func (g *gatherer) release() {
 // ownedString makes a string of p without a copy. Nothing else may hold p.
 func ownedString(p []byte) string { return unsafe.String(unsafe.SliceData(p), len(p)) }
 
+// maxSalvage is how far past the limit ReadBody looks for a message's id.
+const maxSalvage = 64 << 20
+
 // ReadBody reads an HTTP body of the given size, which is -1 if unknown. Past limit it
-// stops early with a *BadMessage that names flag.
+// returns a *BadMessage that names flag, as soon as the id is known.
 func ReadBody(body io.Reader, size int64, limit int, flag string) (string, error) {
 	if 0 <= size && size <= int64(limit) {
 		text := make([]byte, size)
@@ -63,18 +66,24 @@ func ReadBody(body io.Reader, size int64, limit int, flag string) (string, error
 	}
 	var g gatherer
 	defer g.release()
-	for {
+	for size < 0 && g.size <= limit {
 		n, err := body.Read(g.room())
-		g.grow(n)
-		switch {
-		case g.size > limit || size >= 0:
-			var remains salvager
-			remains.feed(g.chunks[0])
-			return "", remains.report(TooLarge(limit, flag))
-		case err == io.EOF:
+		if g.grow(n); err == io.EOF && g.size <= limit {
 			return g.text(), nil
-		case err != nil:
+		} else if err != nil && err != io.EOF {
 			return "", err
 		}
 	}
+	var remains salvager
+	for _, chunk := range g.chunks {
+		remains.feed(chunk)
+	}
+	g.release()
+	for rest, room := io.LimitReader(body, maxSalvage), g.room(); !remains.settled(); {
+		n, err := rest.Read(room)
+		if remains.feed(room[:n]); err != nil {
+			break
+		}
+	}
+	return "", remains.report(TooLarge(limit, flag))
 }

@@ -3,9 +3,7 @@ package framing
 import (
 	"encoding/base64"
 	"net/textproto"
-	"regexp"
 	"strings"
-	"sync"
 )
 
 // Header names, in the canonical form that net/http uses as map keys.
@@ -53,7 +51,7 @@ func isPlain(text string) bool {
 func Mirror(h Header, m Message, tools *ParamIndex) {
 	h[HeaderVersion] = []string{EncodeHeader(m.Meta(MetaVersion).Or(`"` + ModernVersion + `"`).Text())}
 	h[HeaderMethod] = []string{EncodeHeader(m.method)}
-	name, named := m.Name()
+	name, named := mirroredName(m)
 	if named {
 		h[HeaderName] = []string{EncodeHeader(name)}
 	}
@@ -69,13 +67,13 @@ func Mirror(h Header, m Message, tools *ParamIndex) {
 
 // CheckMirror returns a HeaderMismatch error unless h agrees with the modern request m.
 func CheckMirror(h Header, m Message, tools *ParamIndex) error {
-	if err := checkHeader(h, HeaderVersion, m.Meta(MetaVersion).Text(), false); err != nil {
-		return err
+	// These two are never encoded: a gateway's rule on the method must see what runs.
+	for _, plain := range [...][2]string{{HeaderVersion, m.Meta(MetaVersion).Text()}, {HeaderMethod, m.method}} {
+		if values := h[plain[0]]; len(values) != 1 || values[0] != plain[1] {
+			return mismatch(plain[0], values)
+		}
 	}
-	if err := checkHeader(h, HeaderMethod, m.method, false); err != nil {
-		return err
-	}
-	name, named := m.Name()
+	name, named := mirroredName(m)
 	if !named {
 		return nil
 	}
@@ -91,54 +89,26 @@ func CheckMirror(h Header, m Message, tools *ParamIndex) error {
 	return nil
 }
 
+// mirroredName also knows the tasks extension, which routes by a task's id.
+func mirroredName(m Message) (string, bool) {
+	if m.method == "tasks/get" || m.method == "tasks/update" || m.method == "tasks/cancel" {
+		return m.Get("taskId").Text(), m.Get("taskId").IsString()
+	}
+	return m.Name()
+}
+
 func checkHeader(h Header, name, want string, numeric bool) error {
-	values := h[name]
+	if values := h[name]; len(values) == 1 {
+		if got, ok := DecodeHeader(values[0]); ok && (got == want || numeric && integerText(got) == want) {
+			return nil
+		}
+	}
+	return mismatch(name, h[name])
+}
+
+func mismatch(name string, values []string) error {
 	if len(values) != 1 {
 		return Errorf(CodeHeaderMismatch, "the request needs exactly one %s header, with the value from its body", name)
 	}
-	got, ok := DecodeHeader(values[0])
-	if numeric {
-		got = integerText(got)
-	}
-	if !ok || got != want {
-		return Errorf(CodeHeaderMismatch, "the %s header does not match the request body", name)
-	}
-	return nil
-}
-
-var (
-	traceHeaders = [...]struct{ header, meta string }{
-		{"Traceparent", "traceparent"}, {"Tracestate", "tracestate"}, {"Baggage", "baggage"},
-	}
-	traceparentForm = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-.*)?$`)
-	})
-)
-
-// TraceToMeta copies W3C trace context from headers into _meta. What is there already wins.
-func TraceToMeta(m Message, h Header) Message {
-	if m.IsResponse() || m.Get().IsArray() {
-		return m
-	}
-	// A tracestate belongs to its traceparent, so the two cross together or not at all.
-	parent := h["Traceparent"]
-	traced := len(parent) == 1 && m.Meta("traceparent") == "" && traceparentForm().MatchString(parent[0])
-	for _, field := range traceHeaders {
-		if values := h[field.header]; len(values) > 0 && m.Meta(field.meta) == "" && (traced || field.meta == "baggage") {
-			m = m.WithMeta(field.meta, Quote(strings.Join(values, ",")))
-		}
-	}
-	return m
-}
-
-// maxTraceHeader is W3C Baggage's limit. A server could refuse a request with more.
-const maxTraceHeader = 8192
-
-// TraceToHeaders copies W3C trace context from _meta into headers.
-func TraceToHeaders(h Header, m Message) {
-	for _, field := range traceHeaders {
-		if value := m.Meta(field.meta).Text(); value != "" && len(value) <= maxTraceHeader && isPlain(value) {
-			h[field.header] = []string{value}
-		}
-	}
+	return Errorf(CodeHeaderMismatch, "the %s header does not match the request body", name)
 }

@@ -133,9 +133,7 @@ func (r *LineReader) refuse(line *gatherer, complete bool) error {
 		if i == 0 {
 			chunk = bytes.TrimPrefix(bytes.TrimPrefix(chunk, []byte(byteOrderMark)), []byte("data:"))
 		}
-		if !remains.settled() {
-			remains.feed(chunk)
-		}
+		remains.feed(chunk)
 	}
 	if !complete {
 		r.skipped = line.size

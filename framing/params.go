@@ -42,15 +42,20 @@ func (x *ParamIndex) Learn(tools JSON) (valid JSON, faults []error) {
 	}), faults
 }
 
-// Lacks reports whether h has Mcp-Param-* headers for a tool that x has not seen.
-func (x *ParamIndex) Lacks(h Header, m Message) bool {
+// Lacks reports whether m calls a tool that x has not seen.
+func (x *ParamIndex) Lacks(m Message) bool {
 	if m.method != CallTool {
 		return false
 	}
+	_, known := x.lookup(m.Get("name").Text())
+	return !known
+}
+
+// HasParamHeaders reports whether h has any Mcp-Param-* header.
+func HasParamHeaders(h Header) bool {
 	for name := range h {
 		if strings.HasPrefix(name, headerParam) {
-			_, known := x.lookup(m.Get("name").Text())
-			return !known
+			return true
 		}
 	}
 	return false

@@ -21,7 +21,7 @@ const maxSalvagedToken = 256
 func (s *salvager) feed(text []byte) {
 	for _, c := range text {
 		switch {
-		case s.finished:
+		case s.finished || s.depth > 1 && s.settled():
 			return
 		case s.inString:
 			s.inString = s.escaped || c != '"'
@@ -74,7 +74,7 @@ func (s *salvager) endValue() {
 
 // settled reports whether more text could add nothing.
 func (s *salvager) settled() bool {
-	return s.finished || s.id != "" && (s.method || s.result || s.failure)
+	return s.finished || s.id != "" && (s.result || s.version && (s.method || s.failure))
 }
 
 func (s *salvager) report(err error) *BadMessage {

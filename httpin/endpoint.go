@@ -11,7 +11,10 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
@@ -31,6 +34,8 @@ type Endpoint struct {
 	Config
 	load          *bridge.Load
 	params        framing.ParamIndex
+	listing       singleflight.Group
+	listed        atomic.Bool
 	listening     context.Context
 	stopListening context.CancelCauseFunc
 
@@ -71,8 +76,7 @@ func (e *Endpoint) Close() {
 }
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	modern := framing.IsModernVersion(r.Header.Get(framing.HeaderVersion)) && r.Header.Get(framing.HeaderSession) == ""
-	switch {
+	switch modern := saysModern(r); {
 	case r.Method == http.MethodPost:
 		e.post(w, r)
 	case r.Method == http.MethodGet && !modern:
@@ -85,13 +89,19 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// saysModern reports whether the headers choose the modern path. In a session, a version
+// that it has not agreed is an error.
+func saysModern(r *http.Request) bool {
+	return r.Header.Get(framing.HeaderSession) == "" && framing.IsModernVersion(r.Header.Get(framing.HeaderVersion))
+}
+
 func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 	reply := newStream(w, r, acceptedBy(r))
 	if reply.accepts == (accepted{}) {
 		http.Error(w, "mcp-bridge: the Accept header must allow application/json or text/event-stream", http.StatusNotAcceptable)
 		return
 	}
-	body, free, err := e.readBody(r)
+	body, free, err := e.readBody(w, r)
 	if err != nil {
 		e.refuse(w, r, err)
 		return
@@ -107,7 +117,7 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	m = framing.TraceToMeta(m, r.Header)
-	if m.IsModern() || framing.IsModernVersion(r.Header.Get(framing.HeaderVersion)) {
+	if m.IsModern() || saysModern(r) {
 		e.postModern(reply, r, m)
 	} else {
 		e.postLegacy(reply, r, m)
@@ -115,10 +125,13 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 }
 
 // readBody counts a body against the limit on bytes in flight before it reads any of it.
-func (e *Endpoint) readBody(r *http.Request) (body string, free func(), err error) {
+func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) (body string, free func(), err error) {
 	size := int(min(r.ContentLength, int64(e.MaxRequest)))
 	if size < 0 {
 		size = e.MaxRequest
+	} else if r.ContentLength > int64(e.MaxRequest) {
+		// It is read only for its id, which is not worth a wait.
+		size, _ = 0, http.NewResponseController(w).SetReadDeadline(time.Now().Add(500*time.Millisecond))
 	}
 	if free, err = e.load.Reserve(size); err != nil {
 		return "", nil, err

@@ -66,7 +66,20 @@ func (b *mailbox) post(m framing.Message) {
 			}
 		}
 	}
+	if m.Method() == framing.Cancelled && b.withdraw(m.Get("requestId")) {
+		return
+	}
 	if hasRoom(b.backlog, m) {
 		b.waiting, b.backlog = append(b.waiting, m), b.backlog+cost(m)
 	}
+}
+
+// withdraw takes back a question that is still waiting: the client need not hear of it.
+func (b *mailbox) withdraw(id framing.JSON) bool {
+	i := slices.IndexFunc(b.waiting, func(m framing.Message) bool { return m.IsRequest() && m.ID() == id })
+	if i >= 0 {
+		b.backlog -= cost(b.waiting[i])
+		b.waiting = slices.Delete(b.waiting, i, i+1)
+	}
+	return i >= 0
 }

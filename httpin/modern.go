@@ -1,11 +1,15 @@
 package httpin
 
 import (
+	"context"
 	"net/http"
+	"time"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 )
+
+const listWithin = 2 * time.Second
 
 func (e *Endpoint) postModern(reply *stream, r *http.Request, m framing.Message) {
 	if m.IsNotification() {
@@ -45,12 +49,25 @@ func (e *Endpoint) checkModern(reply *stream, r *http.Request, req framing.Messa
 	if err := framing.CheckMeta(req); err != nil {
 		return http.StatusBadRequest, err
 	}
-	if e.params.Lacks(r.Header, req) {
-		// The client listed the tools before this process started. Should listing fail, so will the call.
-		tools, _ := bridge.ListTools(r.Context(), e.Server.Modern, req)
-		e.params.Learn(framing.Array(tools...))
+	if e.params.Lacks(req) && (!e.listed.Load() || framing.HasParamHeaders(r.Header)) {
+		e.learnTools(r.Context(), req)
 	}
 	return http.StatusBadRequest, framing.CheckMirror(r.Header, req, &e.params)
+}
+
+// learnTools is for a client that listed the tools before this process started. A server
+// that is slow to list holds up no call for long: that call's Mcp-Param-* go unchecked.
+func (e *Endpoint) learnTools(caller context.Context, req framing.Message) {
+	waiting, giveUp := context.WithTimeout(caller, listWithin)
+	defer giveUp()
+	_, _ = bridge.Share(waiting, &e.listing, func() (bool, error) {
+		ctx, cancel := context.WithTimeout(bridge.WithIdentity(e.listening, bridge.Identity(caller)), time.Minute)
+		defer cancel()
+		tools, err := bridge.ListTools(ctx, e.Server.Modern, req)
+		e.params.Learn(framing.Array(tools...))
+		return true, err
+	})
+	e.listed.Store(true)
 }
 
 func statusOf(resp framing.Message) int {

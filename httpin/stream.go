@@ -18,11 +18,7 @@ const (
 	queueOverhead  = 512              // what a queued message costs beside its text
 )
 
-var (
-	errNotReading = framing.Errorf(framing.CodeOverloaded, "the client fell too far behind in reading this stream; listen again")
-
-	headerJSON = []string{typeJSON}
-)
+var headerJSON = []string{typeJSON}
 
 // A stream is the reply to one HTTP request. It holds its headers until there is something
 // to say, so that a lone response can be plain JSON with a fitting status.
@@ -90,7 +86,7 @@ func (s *stream) offer(m framing.Message) bool {
 		s.queue, s.backlog = append(s.queue, m), s.backlog+cost(m)
 		s.startPump()
 	} else if s.overflow != nil && !bridge.Expendable(m) {
-		s.overflow(errNotReading)
+		s.overflow(bridge.ErrFellBehind)
 	}
 	return true
 }

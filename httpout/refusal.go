@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -37,20 +39,30 @@ func (c *conn) readRefusal(resp *http.Response) refusal {
 	} else if strings.Contains(resp.Header.Get("Content-Type"), "html") {
 		r.text = ""
 	}
-	// Servers like to quote the credential that they refuse.
-	secrets := slices.Concat(resp.Request.Header["Authorization"], resp.Request.Header["Cookie"])
-	for _, values := range c.remote.Header {
+	r.text = c.remote.hide(r.text, slices.Concat(resp.Request.Header["Authorization"], resp.Request.Header["Cookie"])...)
+	return r
+}
+
+// hide takes our credentials out of a server's text: servers like to quote what they
+// refuse. A query value or a long path segment of the URL may be a key too.
+func (r *Remote) hide(text string, secrets ...string) string {
+	for _, values := range r.Header {
 		secrets = append(secrets, values...)
 	}
-	for _, values := range c.remote.URL.Query() {
+	for _, values := range r.URL.Query() {
 		secrets = append(secrets, values...)
 	}
-	for word := range strings.FieldsSeq(strings.Join(secrets, " ")) {
-		if len(word) > 2 && word != "Bearer" {
-			r.text = strings.ReplaceAll(r.text, word, "[hidden]")
+	for segment := range strings.SplitSeq(r.URL.Path+"/"+r.URL.EscapedPath(), "/") {
+		if len(segment) >= 12 {
+			secrets = append(secrets, segment)
 		}
 	}
-	return r
+	for word := range strings.FieldsSeq(strings.Join(secrets, " ")) {
+		if len(word) > 3 && word != "Bearer" {
+			text = strings.ReplaceAll(text, word, "[hidden]")
+		}
+	}
+	return text
 }
 
 func (r refusal) String() string {
@@ -66,12 +78,22 @@ func (r refusal) lostSession(state legacyState) bool {
 	if state.session == "" && state.endpoint == nil {
 		return false
 	}
-	// These two, with an id, come from the method that was called.
-	if code := r.rpc.Code(); (code == framing.CodeMethodNotFound || code == framing.CodeInvalidParams) && r.rpc.ID().IsNumber() {
+	code, text := r.rpc.Code(), strings.ToLower(r.text)
+	switch {
+	case r.StatusCode != http.StatusNotFound && r.StatusCode != http.StatusBadRequest:
 		return false
+	case state.session != "" && (code == framing.CodeUnsupportedVersion && r.rpc.Get("data", "supported") != "" || strings.Contains(text, "supported versions: "+framing.ModernVersion)):
+		return true // the server has come back in the modern era
+	case r.rpc.ID().IsNumber():
+		// With our id it may be a tool's own error, which could speak of any session.
+		return code != framing.CodeInvalidParams && sessionUnknown().MatchString(text)
 	}
-	return r.StatusCode == http.StatusNotFound || r.StatusCode == http.StatusBadRequest && strings.Contains(strings.ToLower(r.text), "session")
+	return r.StatusCode == http.StatusNotFound || strings.Contains(text, "session")
 }
+
+var sessionUnknown = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(bad request|not found)?\W*((invalid|unknown|expired|no valid)( or \w+)? (mcp.)?session|(the )?(mcp.)?session( id)?( \S+)? (is |has |was |has been )?(not found|not valid|invalid|unknown|expired|terminated))`)
+})
 
 // aboutMessage reports whether the status is about what was sent, not about access or the
 // server's health.

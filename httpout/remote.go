@@ -75,7 +75,7 @@ var errRedirect = errors.New("refused to follow a redirect")
 
 // checkRedirect follows only what keeps the request whole and its credentials at home.
 func (r *Remote) checkRedirect(next *http.Request, via []*http.Request) error {
-	target := originOf(next.URL) + next.URL.EscapedPath()
+	target := originOf(next.URL) + r.hide(next.URL.EscapedPath())
 	switch {
 	case originOf(next.URL) != r.origin:
 		return fmt.Errorf("%w to %s, which is another origin; if you trust it, use that URL (or the same path on %s)", errRedirect, target, r.origin)

@@ -32,6 +32,9 @@ func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Res
 		return c.readStream(ctx, x, resp)
 	}
 	defer resp.Body.Close()
+	if resp.ContentLength > int64(c.remote.MaxMessage) {
+		return nil, bridge.BadResponse(framing.TooLarge(c.remote.MaxMessage, "--max-message"))
+	}
 	body, err := framing.ReadBody(resp.Body, resp.ContentLength, c.remote.MaxMessage, "--max-message")
 	if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
 		return nil, bridge.BadResponse(bad)

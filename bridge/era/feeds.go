@@ -13,6 +13,8 @@ import (
 // listsWithin is how long notifications/initialized waits for the first acknowledgement.
 const listsWithin = 2 * time.Second
 
+const maxFeeds = 1024
+
 var errUnsubscribed = framing.Errorf(framing.CodeUnavailable, "the client unsubscribed")
 
 // feeds are the listens that bring a legacy client its change notifications: one for the
@@ -66,7 +68,10 @@ func (c *legacyClient) unsubscribe(uri string) {
 func (c *legacyClient) watch(ctx context.Context, key string, filter framing.JSON) error {
 	c.feeds.mu.Lock()
 	f := c.feeds.open[key]
-	if f == nil {
+	if f == nil && len(c.feeds.open) >= maxFeeds {
+		c.feeds.mu.Unlock()
+		return bridge.Overloaded("this session has %d subscriptions; end some first", maxFeeds)
+	} else if f == nil {
 		f = &feed{ready: make(chan struct{})}
 		if c.feeds.open == nil {
 			c.feeds.open = map[string]*feed{}
@@ -103,6 +108,6 @@ func (c *legacyClient) run(ctx context.Context, f *feed, filter framing.JSON) {
 	bridge.Persist(ctx, func() bool {
 		resp, err := bridge.Result(bridge.KeepListening(c.server).Call(ctx, listen, listener))
 		settle(err)
-		return ctx.Err() != nil || resp.IsError() || bridge.IsClosed(c.Done())
+		return ctx.Err() != nil || resp.IsError() && f.refusal != nil || bridge.IsClosed(c.Done())
 	})
 }

@@ -16,10 +16,7 @@ import (
 	"mcp-bridge/framing"
 )
 
-const (
-	answerWithin = 10 * time.Minute
-	maxParked    = 4096
-)
+const answerWithin = 10 * time.Minute
 
 var (
 	errBadState = framing.Errorf(framing.CodeInvalidParams,
@@ -41,6 +38,7 @@ type flight struct {
 	stop    context.CancelCauseFunc // nil until the call is sent
 	changed chan struct{}
 	expiry  *time.Timer
+	unload  func()
 	binding [sha256.Size]byte
 
 	mu        sync.Mutex
@@ -85,6 +83,7 @@ func (p *parking) unpark(state string, binding [sha256.Size]byte) *flight {
 	}
 	delete(p.flights, state)
 	f.expiry.Stop()
+	f.unload()
 	return f
 }
 
@@ -93,11 +92,11 @@ func (p *parking) park(f *flight) (state string, err error) {
 		f.binding = bindingOf(f.request)
 	}
 	state, binding := rand.Text(), f.binding
+	if f.unload, err = f.server.router.parked.Admit(false, f.request.Len()); err != nil {
+		return "", framing.Errorf(framing.CodeOverloaded, "overloaded: too many calls are waiting for an answer, so this one was cancelled")
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.flights) >= maxParked {
-		return "", framing.Errorf(framing.CodeOverloaded, "overloaded: %d questions are waiting for an answer", maxParked)
-	}
 	p.flights[state] = f
 	f.expiry = time.AfterFunc(answerWithin, func() {
 		if p.unpark(state, binding) != nil {

@@ -3,6 +3,7 @@ package era
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -160,11 +161,18 @@ func (c *legacyClient) forward(ctx context.Context, req framing.Message, caller 
 	}
 	for round := range maxRounds {
 		resp, err := c.server.Call(ctx, next, caller)
-		if err != nil {
+		if err != nil && round > 0 && errors.Is(err, bridge.ErrNotSent) {
+			return resp, framing.Errorf(framing.CodeOf(err), "%s", err.Error()) // an earlier round was sent
+		} else if err != nil {
 			return resp, err
 		}
-		if resp.Get("resultType").Text() != "input_required" {
+		switch kind := resp.Get("resultType"); {
+		case !kind.IsSet() || kind.Text() == "complete":
 			return c.toLegacy(t.version, req, resp), nil
+		case kind.Text() != "input_required":
+			return resp, framing.Errorf(framing.CodeInternal, "the server's result is of type %.40s, which a legacy client cannot take", kind)
+		case !resp.Get("requestState").IsSet() && resp.Get("inputRequests").Or("{}").Canonical() == "{}":
+			return resp, framing.Errorf(framing.CodeInternal, "the server's input_required has neither inputRequests nor requestState")
 		}
 		answers, err := t.askClient(ctx, resp.Get("inputRequests"), caller)
 		if err == nil && answers == "" {

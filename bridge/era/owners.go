@@ -70,6 +70,7 @@ type suspect struct {
 type heldQuestion struct {
 	*question
 	suspects map[*suspect]bool // true for one that was cancelled before the question came
+	expected bool              // a call that was still wanted had just started, or is known to ask
 	timer    *time.Timer
 }
 
@@ -254,8 +255,11 @@ func (o *owners) leave(s *suspect, finished bool) {
 	}
 	o.held = slices.DeleteFunc(o.held, func(h *heldQuestion) bool {
 		cancelledBefore, among := h.suspects[s]
-		if delete(h.suspects, s); among && (s.cancelled || !finished) && !cancelledBefore {
-			h.refuse(errOwnerGone) // it was cut short, perhaps while it waited for this very answer
+		// One that was cut short may have been waiting for this very answer. That is ruled
+		// out only if it was cancelled earlier, and has ended or is the less likely to ask.
+		ruledOut := finished && !s.cancelled || cancelledBefore && (finished || h.expected && !o.asks(s))
+		if delete(h.suspects, s); among && !ruledOut {
+			h.refuse(errOwnerGone)
 		} else if !among || !o.resolve(h) {
 			return false
 		}
@@ -272,6 +276,7 @@ func (o *owners) assign(q *question) bool {
 	h := &heldQuestion{question: q, suspects: make(map[*suspect]bool, len(o.open))}
 	for s := range o.open {
 		h.suspects[s] = s.cancelled
+		h.expected = h.expected || !s.cancelled && (s.fresh || o.asks(s))
 	}
 	if len(h.suspects) > 0 && !o.resolve(h) {
 		o.held = append(o.held, h)

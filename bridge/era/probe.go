@@ -142,8 +142,13 @@ func (r *Router) eraChanged(s *shared, req, resp framing.Message, err error) boo
 	if _, translated := s.Conn.(*legacyServer); translated {
 		return errors.Is(err, bridge.ErrHandshake)
 	}
-	if r.OneClient && (errors.Is(err, bridge.ErrRejected) || resp.Code() == -32000) {
-		return true // how legacy remotes refuse a request that has no session
+	return r.OneClient && wantsSession(resp, err) || req.Method() == framing.Discover && resp.Code() == framing.CodeMethodNotFound
+}
+
+// wantsSession knows how legacy remotes refuse a modern request.
+func wantsSession(resp framing.Message, err error) bool {
+	if err != nil {
+		return errors.Is(err, bridge.ErrRejected)
 	}
-	return req.Method() == framing.Discover && resp.Code() == framing.CodeMethodNotFound
+	return resp.Code() == -32000 || resp.Code() == framing.CodeInvalidRequest
 }

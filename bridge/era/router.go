@@ -44,6 +44,7 @@ type Router struct {
 	end         context.CancelCauseFunc
 	probing     singleflight.Group
 	rootsNotice sync.Once
+	parked      *bridge.Load // calls that wait for a retry
 
 	mu         sync.Mutex
 	era        generation // as modern clients find it
@@ -68,7 +69,7 @@ type shared struct {
 
 // New returns a Router. It dials nothing until there is a message.
 func New(options Options) *Router {
-	r := &Router{Options: options, shared: map[audience]*shared{}}
+	r := &Router{Options: options, parked: bridge.NewLoad(0), shared: map[audience]*shared{}}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	if r.NoTranslate {
 		r.era = modern

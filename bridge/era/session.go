@@ -43,12 +43,14 @@ func (s *session) use(conn bridge.Conn) {
 	s.mu.Lock()
 	s.conn = conn
 	s.mu.Unlock()
+	if s.life.Err() != nil {
+		conn.Close()
+	}
 	go func() {
 		select {
 		case <-conn.Done():
 			s.checkAlive()
-		case <-s.life.Done():
-			conn.Close()
+		case <-s.life.Done(): // Close follows
 		}
 	}()
 }
@@ -107,8 +109,10 @@ func (s *session) Call(ctx context.Context, req framing.Message, caller bridge.C
 		s.setGreeting(true)
 		resp, err = s.initialize(ctx, req, caller)
 		s.setGreeting(false)
-	} else if resp, err = s.current().Call(ctx, req, caller); err == nil {
+	} else if resp, err = s.current().Call(ctx, req, caller); err == nil && !resp.IsError() {
 		return resp, nil
+	} else if _, translated := s.current().(*legacyClient); translated && s.router.OneClient && wantsSession(resp, err) {
+		s.end() // the remote may have come back in the legacy era; the next call shakes hands afresh
 	}
 	s.checkAlive()
 	return resp, err

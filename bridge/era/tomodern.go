@@ -70,6 +70,9 @@ func (g *greeting) toModern(req, resp framing.Message) (framing.Message, error) 
 	case resp.IsError() && resp.Code() == 0 && strings.HasPrefix(resp.Get("message").Text(), "JSON RPC not handled"):
 		// Older Go SDKs give an unknown method no code, and a modern client needs it for its 404.
 		return resp.With("code", framing.Int(framing.CodeMethodNotFound)), nil
+	case -32099 <= resp.Code() && resp.Code() <= framing.CodeHeaderMismatch:
+		// These were a server's own, and now mean other things: -32020 asks for a resend.
+		return resp.With("code", framing.Int(framing.CodeInternal)), nil
 	case resp.IsError():
 		return resp, nil
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/net/http/httpproxy"
 
+	"mcp-bridge/httpout"
 	"mcp-bridge/httpout/oauth"
 )
 
@@ -141,7 +142,7 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 			req.AddCookie(cookie)
 		}
 	}
-	resp, err := n.Transport.RoundTrip(req)
+	resp, err := httpout.RoundTripOnce(n.Transport, req)
 	if err != nil {
 		return nil, n.advise(err)
 	}
