@@ -3,7 +3,6 @@ package oauth
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -53,7 +52,7 @@ func (t *Transport) ping(ctx context.Context, tok *token) (*http.Response, error
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	resp, err := t.client.Do(signed(req, req.Body, tok))
 	if err != nil {
-		return nil, fmt.Errorf("reach %s: %w", t.cfg.Server.Host, errors.Unwrap(err)) // without the URL, whose query may hold a key
+		return nil, fmt.Errorf("reach %s: %w", t.cfg.Server.Host, withoutURL(err))
 	}
 	return resp, resp.Body.Close()
 }

@@ -39,12 +39,29 @@ func (c *client) belongsTo(p *plan) bool {
 	return c != nil && c.Issuer == p.Issuer && sameIssuer(c.ListedAs, p.listedAs)
 }
 
-// checkBinding keeps a configured client from being shown to a second issuer.
+// checkBinding keeps a configured client from being shown to a second issuer,
+// unless the user names that one. A secret may be in the environment of every
+// server's bridge, so for it the sign-ins to other servers count too.
 func (t *Transport) checkBinding(rec *record, p *plan) error {
-	if rec.Grant == nil || rec.Grant.Client.ID != t.cfg.ClientID || rec.Grant.Client.belongsTo(p) || sameIssuer(t.cfg.Issuer, p.listedAs) {
+	if t.cfg.ClientID == "" || t.cfg.Issuer != "" { // discovery has confirmed the issuer
 		return nil
 	}
-	return fmt.Errorf("the client id belongs to %s, but the server now names %s\nhint: if the client is registered there too, pass that as --issuer, or run \"mcp-bridge logout\"", rec.Grant.Client.ListedAs, p.listedAs)
+	grants := []*grant{rec.Grant}
+	if t.cfg.ClientSecret != "" {
+		grants = t.store.allGrants()
+	}
+	var other *client
+	for _, g := range grants {
+		if g != nil && g.Client.ID == t.cfg.ClientID {
+			if other = &g.Client; other.Issuer == p.Issuer {
+				return nil
+			}
+		}
+	}
+	if other == nil {
+		return nil
+	}
+	return fmt.Errorf("the client id belongs to %s, but this server names %s\nhint: if the client is registered there too, pass that as --issuer", other.Issuer, p.Issuer)
 }
 
 // chooseClient follows MCP's order: a configured id, a metadata URL, then

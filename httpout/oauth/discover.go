@@ -16,7 +16,7 @@ import (
 const maxDocument = 1 << 20
 
 // errNoDocument means that a server answered, but not with metadata.
-var errNoDocument = errors.New("no metadata")
+var errNoDocument = errors.New("no metadata at any of the usual addresses")
 
 // resourceMetadata is the document of RFC 9728.
 type resourceMetadata struct {
@@ -52,6 +52,7 @@ type plan struct {
 	listedAs string // the issuer as the MCP server names it
 	guessed  bool   // there was no metadata at all
 	explicit bool   // the user asked for this login, and expects a tab
+	doubt    error  // why the issuer that --issuer names could not confirm the metadata
 	resource string
 	scopes   []string
 }
@@ -72,7 +73,10 @@ func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
 		return nil, fmt.Errorf("read the server's resource metadata: %w", err)
 	}
 	if t.cfg.Resource == "" && !resourceCovers(m.Resource, server) {
-		return nil, fmt.Errorf("the server's metadata is for %s, not for %s\nhint: if that is the same service, pass it as --resource", quote(m.Resource), origin+path)
+		if rest, same := strings.CutSuffix(m.Resource, path); same && len(path) > 1 {
+			m.Resource = rest + "/PATH" // the server's path may hold a key
+		}
+		return nil, fmt.Errorf("the server's metadata is for %s, which does not cover the URL given for %s\nhint: if that is the same service, pass it as --resource", quote(m.Resource), origin)
 	}
 
 	p := &plan{listedAs: m.Servers[0], resource: unlessNone(cmp.Or(t.cfg.Resource, m.Resource))}
@@ -91,8 +95,34 @@ func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
 	if want := cmp.Or(t.cfg.Issuer, p.listedAs); !sameIssuer(want, p.Issuer) {
 		return nil, fmt.Errorf("expected the issuer %s, but its metadata says %s\nhint: if you trust that issuer, pass it as --issuer", quote(want), quote(p.Issuer))
 	}
+	if t.cfg.Issuer != "" {
+		if err := t.confirmPin(ctx, p); err != nil {
+			return nil, err
+		}
+	}
 	p.scopes = t.chooseScopes(c, m, p)
 	return p, nil
+}
+
+// confirmPin deals with metadata that claims the name given as --issuer, as any
+// host can. Unless it comes from that issuer's origin, or sends secrets only
+// there, the issuer's own metadata takes its place. Where there is none, the
+// login goes ahead only if the user has no client secret to lose.
+func (t *Transport) confirmPin(ctx context.Context, p *plan) error {
+	atPin := func(address string) bool { return address == "" || hasOriginOf(address, t.cfg.Issuer) }
+	if atPin(p.listedAs) || atPin(p.TokenEndpoint) && atPin(p.DeviceEndpoint) && atPin(p.RevocationEndpoint) {
+		return nil
+	}
+	own, err := readIssuer(ctx, t.client, t.cfg.Issuer)
+	if err == nil && sameIssuer(own.Issuer, t.cfg.Issuer) {
+		p.issuerMetadata, p.listedAs = own, t.cfg.Issuer
+		return nil
+	}
+	p.doubt = fmt.Errorf("%s claims to be the issuer %s, which does not confirm it: %w", p.listedAs, t.cfg.Issuer, cmp.Or(err, errNoDocument))
+	if t.cfg.ClientSecret != "" {
+		return orHint(p.doubt, "a client secret goes only to the origin of --issuer, or where that issuer's own metadata says")
+	}
+	return nil
 }
 
 // chooseScopes follows MCP's scope selection. A lone offline_access is not
@@ -149,27 +179,28 @@ func FindKeys(ctx context.Context, base http.RoundTripper, issuer *url.URL) (Key
 
 // firstDocument returns the first complete document at places. The error is
 // errNoDocument only if each place gave a clear answer, so that an outage is
-// never taken for a server without metadata.
+// never taken for a server without metadata. Errors show no path, since the
+// server's may hold a key.
 func firstDocument[T interface{ complete() bool }](ctx context.Context, client *http.Client, places []string) (none T, _ error) {
 	places = slices.DeleteFunc(union(nil, places), func(s string) bool { return s == "" })
 	var outage error
 	for _, place := range places {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, place, nil)
 		if err != nil {
-			return none, fmt.Errorf("%s is not a URL", quote(place))
+			return none, errors.New("its address is not a URL")
 		}
 		resp, body, err := fetch(client, req)
 		var doc T
 		switch {
 		case err != nil:
-			outage = cmp.Or(outage, err)
+			outage = cmp.Or(outage, fmt.Errorf("%s: %w", quote(req.URL.Host), withoutURL(err)))
 		case isOutage(resp.StatusCode):
-			outage = cmp.Or(outage, fmt.Errorf("%s answered HTTP %d", quote(place), resp.StatusCode))
+			outage = cmp.Or(outage, fmt.Errorf("%s answered HTTP %d", quote(req.URL.Host), resp.StatusCode))
 		case resp.StatusCode == http.StatusOK && json.Unmarshal(body, &doc) == nil && doc.complete():
 			return doc, nil
 		}
 	}
-	return none, cmp.Or(outage, fmt.Errorf("%w at %q", errNoDocument, places))
+	return none, cmp.Or(outage, errNoDocument)
 }
 
 // fetch sends req and reads the answer, up to a bound.

@@ -3,6 +3,7 @@ package oauth
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -41,7 +42,9 @@ func TestScopeSelection(t *testing.T) {
 
 // Each vendor is refused with the name of an override, which then works.
 func TestOverrides(t *testing.T) {
-	const tenant = "https://other.test"
+	bare := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(bare.Close)
+	tenant := bare.URL
 	for name, c := range map[string]struct {
 		opts     options
 		says     []string
@@ -61,7 +64,7 @@ func TestOverrides(t *testing.T) {
 		},
 		"another resource": {
 			options{Resource: set("resource", tenant)},
-			[]string{tenant, "/v1/mcp", "--resource"}, Config{Resource: tenant},
+			[]string{tenant, "--resource"}, Config{Resource: tenant},
 		},
 		"resource rejected": {
 			options{Intercept: func(w http.ResponseWriter, r *http.Request) bool {
@@ -184,6 +187,31 @@ func TestServerWithoutMetadata(t *testing.T) {
 		refused(t, r.post(r.start(Config{}), "call"), "503")
 		r.Expect("register", 0)
 	})
+}
+
+func TestErrorsShowNoKeyFromThePath(t *testing.T) {
+	for name, metadata := range map[string]http.HandlerFunc{
+		"outage": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"reset":  func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"absent": http.NotFound,
+		"another origin": func(w http.ResponseWriter, _ *http.Request) {
+			authmock.JSON(w, http.StatusOK, resourceMetadata{Resource: "https://other.test/secret-key/mcp", Servers: []string{"unused"}})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, options{Intercept: func(w http.ResponseWriter, req *http.Request) bool {
+				if req.Method == http.MethodGet {
+					metadata(w, req)
+				} else {
+					w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="http://`+req.Host+`/secret-key/metadata"`)
+					w.WriteHeader(http.StatusUnauthorized)
+				}
+				return true
+			}})
+			r.URL = "http://" + r.ServerAddr + "/secret-key/mcp"
+			refused(t, r.post(r.start(Config{}), "call"), "metadata")
+		})
+	}
 }
 
 func TestOnlyWebPagesAreOpened(t *testing.T) {

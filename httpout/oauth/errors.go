@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,14 @@ func orHint(err error, hint string) error {
 		return err
 	}
 	return fmt.Errorf("%w\nhint: %s", err, hint)
+}
+
+// withoutURL drops the URL that http.Client puts in its errors.
+func withoutURL(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
 }
 
 // verdict returns the OAuth error code with which an issuer turned a request

@@ -47,6 +47,12 @@ func sameOrigin(a, b *url.URL) bool {
 		(a.Host == b.Host || strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b))
 }
 
+func hasOriginOf(address, other string) bool {
+	a, errA := url.Parse(address)
+	b, errB := url.Parse(other)
+	return errA == nil && errB == nil && sameOrigin(a, b)
+}
+
 func port(u *url.URL) string {
 	if u.Scheme == "http" {
 		return cmp.Or(u.Port(), "80")

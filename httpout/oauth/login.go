@@ -88,6 +88,7 @@ func (t *Transport) takeTurn(p *plan, good func(*grant) bool) (g *grant, err err
 			return nil
 		}
 		if f := rec.Failure; f != nil && f.At.After(t.started) && time.Since(f.At) < failurePause {
+			t.loginFailed.Store(true)
 			return errors.New(f.Reason)
 		}
 		l.known = rec.Client
@@ -208,6 +209,7 @@ func (l *login) finish(a *attempt, err error, secrets ...string) (*grant, error)
 		if err == nil {
 			rec.Grant = &a.Grant
 		} else if !errors.Is(err, errClientForgotten) {
+			l.loginFailed.Store(true)
 			rec.Failure = &failure{At: time.Now(), Reason: err.Error()}
 		}
 		return err

@@ -221,6 +221,22 @@ func TestBackgroundRequestsOpenNoTabs(t *testing.T) {
 	r.Expect("tab", 2)
 }
 
+func TestRequestsThatRepeatThemselvesDoNotRepeatADeniedLogin(t *testing.T) {
+	for _, method := range []string{"subscriptions/listen", "initialize"} {
+		t.Run(method, func(t *testing.T) {
+			r := newRig(t, options{Callback: deny})
+			tr := r.start(Config{})
+			for range 3 {
+				refused(t, send(t.Context(), tr, http.MethodPost, "", http.Header{"Mcp-Method": {method}}))
+				r.edit(func(rec *record) { rec.Failure = nil }) // as if the pause were over
+			}
+			r.Expect("tab", 1)
+			r.Set(func(o *options) { o.Callback = nil })
+			r.works(tr)
+		})
+	}
+}
+
 func TestStreamThatIsAlwaysRefusedCostsOneRefresh(t *testing.T) {
 	r := newRig(t, options{Intercept: func(w http.ResponseWriter, req *http.Request) bool {
 		if isListening(req) {

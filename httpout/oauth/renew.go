@@ -65,6 +65,7 @@ func (t *Transport) obtain(n need) (*token, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.loginFailed.Store(false)
 	return g.token(), nil
 }
 
@@ -98,7 +99,10 @@ func (t *Transport) answerRefusal(n need) (*grant, error) {
 	p, discoveryErr := t.discover(t.life, n.challenge)
 	var old *grant
 	err := t.store.update(t.life, func(rec *record) error {
-		if old = t.usable(rec); p != nil && !old.Client.belongsTo(p) {
+		old = t.usable(rec)
+		if moved := p != nil && !old.Client.belongsTo(p); moved && p.doubt != nil && old.refreshable() {
+			p, discoveryErr = nil, p.doubt // an outage, more likely than a move
+		} else if moved {
 			old = &grant{}
 		}
 		refused := n.status == http.StatusUnauthorized && !n.renewed && !n.stale.refused.Load()

@@ -202,16 +202,38 @@ func TestServerMovesToAnotherIssuer(t *testing.T) {
 		refused(t, r.post(tr, "call"), r.Issuer, next.Issuer, "--issuer")
 		next.Expect("", len(next.Requests("metadata")))
 	})
-	t.Run("that claims the pinned name", func(t *testing.T) {
-		r := newRig(t, options{})
-		cfg := configured
-		cfg.Issuer = r.Issuer
-		tr := r.works(r.start(cfg))
-		next := move(r)
-		next.Set(func(o *options) { o.Issuer = set("issuer", r.Issuer) })
-		refused(t, r.post(tr, "call"), "belongs to")
-		next.Expect("", len(next.Requests("metadata")))
-	})
+}
+
+func TestHostThatClaimsThePinnedNameGetsNothing(t *testing.T) {
+	for name, cfg := range map[string]Config{"configured": configured, "registered": {}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, options{})
+			claimant := authmock.Start(t, options{Issuer: set("issuer", r.Issuer)})
+			r.Set(func(o *options) { o.Resource = set("authorization_servers", []string{claimant.Issuer}) })
+			cfg.Issuer = r.Issuer
+			tr := r.works(r.start(cfg))
+
+			r.Set(func(o *options) { o.MetadataPath = "/nowhere" })
+			r.ExpireTokens()
+			r.works(tr)
+			if cfg.Profile = "new"; cfg.ClientSecret != "" {
+				refused(t, r.post(r.start(cfg), "call"), "does not confirm")
+			}
+			claimant.Expect("", len(claimant.Requests("metadata")))
+			r.Expect("tab", 1)
+		})
+	}
+}
+
+func TestSecretStaysWithItsIssuerAcrossServers(t *testing.T) {
+	r := newRig(t, options{})
+	r.works(r.start(configured))
+	second := &rig{Mock: authmock.Start(t, options{}), t: t, dir: r.dir}
+	refused(t, second.post(second.start(configured), "call"), r.Issuer, second.Issuer, "--issuer")
+	second.Expect("tab", 0)
+	named := configured
+	named.Issuer = second.Issuer
+	second.works(second.start(named))
 }
 
 func TestTokenGoesOnlyToItsServer(t *testing.T) {

@@ -132,6 +132,19 @@ func (s *store) read() (record, error) {
 	return rec, nil
 }
 
+// allGrants returns the grants for every server. It takes no lock, since a
+// file is always whole.
+func (s *store) allGrants() (grants []*grant) {
+	names, _ := fs.Glob(os.DirFS(s.dir), "*.json") // the pattern is valid
+	for _, name := range names {
+		var rec record
+		if data, err := os.ReadFile(filepath.Join(s.dir, name)); err == nil && json.Unmarshal(data, &rec) == nil {
+			grants = append(grants, rec.Grant)
+		}
+	}
+	return grants
+}
+
 // write replaces the file in one step. The temporary name is fixed, which the
 // lock makes safe, so that killed writers cannot pile up copies of a token.
 func (s *store) write(data []byte) error {

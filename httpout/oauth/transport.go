@@ -40,6 +40,7 @@ type Transport struct {
 
 	token       atomic.Pointer[token] // never nil
 	triedLogin  atomic.Bool
+	loginFailed atomic.Bool // the last one that asked a person
 	renewals    singleflight.Group
 	running     sync.RWMutex // read-locked by each renewal, so that Close can wait
 	life        context.Context
@@ -196,17 +197,22 @@ func (t *Transport) needAfter(req *http.Request, resp *http.Response, tok *token
 }
 
 // mayLogIn reports whether req is worth a browser tab. The DELETE that closes
-// a session is not. The listening stream reconnects by itself with nobody
+// a session is not. A listening stream reconnects by itself with nobody
 // waiting, so it may begin only the first login, and only if it had no token.
+// A handshake is replayed unasked too, so it does not repeat a failed login.
 func (t *Transport) mayLogIn(req *http.Request, tok *token) bool {
-	if isListening(req) {
+	switch {
+	case isListening(req):
 		return tok.value == "" && !t.triedLogin.Load()
+	case req.Method == http.MethodGet, req.Header.Get("Mcp-Method") == "initialize":
+		return !t.loginFailed.Load()
 	}
 	return req.Method != http.MethodDelete
 }
 
-// isListening tells a conversation's GET from the one that opens HTTP+SSE.
+// isListening knows both eras' streams. A GET outside a conversation is no
+// such stream: it opens HTTP+SSE.
 func isListening(req *http.Request) bool {
-	return req.Method == http.MethodGet &&
+	return req.Header.Get("Mcp-Method") == "subscriptions/listen" || req.Method == http.MethodGet &&
 		(req.Header.Get("Mcp-Session-Id") != "" || req.Header.Get("Mcp-Protocol-Version") != "")
 }

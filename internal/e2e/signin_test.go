@@ -355,11 +355,11 @@ func TestLoginAndLogout(t *testing.T) {
 }
 
 func TestVendorFlagsReachTheIssuer(t *testing.T) {
-	const issuer = "https://other.test"
-	g := startGated(t, authmock.Options{Audience: "a,b=c", Issuer: func(_ *authmock.Mock, doc map[string]any) {
-		doc["issuer"] = issuer
+	g := startGated(t, authmock.Options{Audience: "a,b=c", IssuerPath: "/tenant", Issuer: func(m *authmock.Mock, doc map[string]any) {
+		doc["issuer"] = "http://" + m.IssuerAddr
 		delete(doc, "code_challenge_methods_supported")
 	}})
+	issuer := "http://" + g.IssuerAddr
 	g.run(1, "--issuer", "login")
 	g.run(1, "--assume-pkce", "login", "--issuer", issuer)
 	g.run(1, "--authorize-param", "login", "--issuer", issuer, "--assume-pkce")
