@@ -1,9 +1,7 @@
 package era
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"slices"
@@ -14,17 +12,6 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
-)
-
-const answerWithin = 10 * time.Minute
-
-var (
-	errBadState = framing.Errorf(framing.CodeInvalidParams,
-		"the requestState is unknown, used, expired or from another request; make the call again without it")
-	errExpired   = framing.Errorf(framing.CodeTimeout, "the client did not answer within %v", answerWithin)
-	errWithdrawn = framing.Errorf(framing.CodeInvalidParams,
-		"the requestState has expired: the server withdrew its question, so the call was cancelled; make the call again")
-	errCallOver = framing.Errorf(framing.CodeRefused, "the call that this question belongs to is over")
 )
 
 // A flight is one call on a legacy server. It stays open across the requests of a modern
@@ -47,13 +34,6 @@ type flight struct {
 	outcome   *outcome
 }
 
-// parking holds the flights that wait for a retry, by their requestState.
-type parking struct {
-	mu      sync.Mutex
-	flights map[string]*flight
-	orphans []*question // asked outside any call
-}
-
 func (s *legacyServer) newFlight(req framing.Message) *flight {
 	f := &flight{server: s, request: req, changed: make(chan struct{}, 1)}
 	f.suspect = suspect{tell: f.Tell, deliver: f.deliver}
@@ -67,45 +47,6 @@ func (s *legacyServer) newFlight(req framing.Message) *flight {
 	return f
 }
 
-// bindingOf ties a requestState to its request. Its server ties it to an identity.
-func bindingOf(req framing.Message) [sha256.Size]byte {
-	name, _ := req.Name()
-	return sha256.Sum256([]byte(framing.Array(framing.Quote(req.Method()), framing.Quote(name), req.Get("arguments").Or("{}").Canonical())))
-}
-
-// unpark spends a requestState.
-func (p *parking) unpark(state string, binding [sha256.Size]byte) *flight {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	f := p.flights[state]
-	if f == nil || f.binding != binding {
-		return nil
-	}
-	delete(p.flights, state)
-	f.expiry.Stop()
-	f.unload()
-	return f
-}
-
-func (p *parking) park(f *flight) (state string, err error) {
-	if f.expiry == nil {
-		f.binding = bindingOf(f.request)
-	}
-	state, binding := rand.Text(), f.binding
-	if f.unload, err = f.server.router.parked.Admit(false, f.request.Len()); err != nil {
-		return "", framing.Errorf(framing.CodeOverloaded, "overloaded: too many calls are waiting for an answer, so this one was cancelled")
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.flights[state] = f
-	f.expiry = time.AfterFunc(answerWithin, func() {
-		if p.unpark(state, binding) != nil {
-			f.abort(errExpired)
-		}
-	})
-	return state, nil
-}
-
 // attend serves one request of the caller: the first, or a retry.
 func (f *flight) attend(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	f.attach(req, caller)
@@ -113,6 +54,7 @@ func (f *flight) attend(ctx context.Context, req framing.Message, caller bridge.
 	for err == nil {
 		if got := f.result(); got != nil {
 			f.detach()
+			f.answerLate(req)
 			return got.resp, got.err
 		}
 		if inputs := f.inputRequests(); inputs != "" {
@@ -170,7 +112,7 @@ func (f *flight) proceed(ctx context.Context, req framing.Message) error {
 	defer f.mu.Unlock()
 	f.questions = slices.DeleteFunc(f.questions, func(q *question) bool { return q.key != "" })
 	for _, q := range shown {
-		q.settle(outcome{resp: framing.NewResult(q.request.ID(), answers.Get(q.key))})
+		q.answerFrom(req)
 	}
 	if f.stop == nil {
 		f.send()
@@ -201,16 +143,26 @@ func (f *flight) finish(got outcome) (stop context.CancelCauseFunc) {
 	if f.outcome == nil {
 		f.outcome = &got
 	}
-	for _, q := range f.questions {
-		if q.key != "" || got.err != nil {
-			q.refuse(cmp.Or(got.err, errCallOver))
-		} else {
+	f.questions = slices.DeleteFunc(f.questions, func(q *question) bool {
+		if got.err != nil {
+			q.refuse(got.err)
+		} else if q.key == "" {
 			f.server.orphan(q) // the call did not wait for it, so it was not the call's
 		}
-	}
-	f.questions = nil
+		return got.err != nil || q.key == ""
+	})
 	f.signal()
 	return f.stop
+}
+
+// answerLate passes on the answers to questions that the call turned out not to wait for.
+func (f *flight) answerLate(req framing.Message) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, q := range f.questions {
+		q.answerFrom(req)
+	}
+	f.questions = nil
 }
 
 // abort fails the open questions, and cancels the call at the server.
@@ -263,7 +215,7 @@ func (f *flight) inputRequests() (inputs framing.JSON) {
 // withdrawn cancels the call if the server took back a question that the caller has seen.
 func (f *flight) withdrawn(q *question) {
 	f.mu.Lock()
-	unanswered := f.stop != nil && slices.Contains(f.questions, q)
+	unanswered := f.stop != nil && f.outcome == nil && slices.Contains(f.questions, q)
 	f.mu.Unlock()
 	if unanswered && errors.Is(context.Cause(q.live), bridge.ErrCancelled) {
 		f.abort(errWithdrawn)
@@ -274,8 +226,10 @@ func (f *flight) deliver(q *question) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
+	case f.outcome != nil && f.outcome.err == nil:
+		f.server.orphan(q)
 	case f.outcome != nil:
-		q.refuse(errCallOver)
+		q.refuse(errOwnerGone)
 	case !canAnswer(f.request.Meta(framing.MetaCapabilities), q.request):
 		q.refuse(cannotAnswer(q.request))
 	default:

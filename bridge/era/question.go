@@ -24,6 +24,15 @@ func (q *question) settle(got outcome) { q.once.Do(func() { q.answered <- got })
 
 func (q *question) refuse(err error) { q.settle(outcome{err: err}) }
 
+// answerFrom takes the answer out of a retry.
+func (q *question) answerFrom(retry framing.Message) {
+	if answer := retry.Get("inputResponses", q.key); answer.IsObject() {
+		q.settle(outcome{resp: framing.NewResult(q.request.ID(), answer)})
+	} else {
+		q.refuse(framing.Errorf(framing.CodeRefused, "the client did not answer"))
+	}
+}
+
 func (q *question) wait() (framing.Message, error) {
 	select {
 	case got := <-q.answered:
