@@ -59,7 +59,7 @@ func parseFlags() *bench {
 	b := &bench{folder: filepath.Dir(source), work: os.Getenv(workVariable), rowFilter: regexp.MustCompile(""), caseFilter: regexp.MustCompile("")}
 	flag.BoolVar(&b.wide, "wide", false, "time mcp-bridge on many kinds of input, instead of beside other bridges")
 	flag.IntVar(&b.rounds, "rounds", 0, "how many rounds each median is taken over (default 5, and 3 with -wide)")
-	flag.DurationVar(&b.duration, "duration", 0, "the length of a load case, which the others follow (default 1s, and 400ms with -wide)")
+	flag.DurationVar(&b.duration, "duration", 0, "the length of a load case, which the others follow (default 1s, and 300ms with -wide)")
 	flag.DurationVar(&b.settle, "settle", 15*time.Second, "the pause before the case \"idle\" looks")
 	flag.TextVar(b.rowFilter, "rows", b.rowFilter, "run the rows that match this `regexp`, such as 'connect (modern-legacy|mcp-remote)'")
 	flag.TextVar(b.caseFilter, "cases", b.caseFilter, "run the cases that match this `regexp`: "+caseNames(mainCases)+" idle;\nwith -wide: "+caseNames(wideCases))
@@ -72,7 +72,7 @@ func parseFlags() *bench {
 	flag.Parse()
 	rounds, duration := 5, time.Second
 	if b.wide {
-		rounds, duration = 3, 400*time.Millisecond
+		rounds, duration = 3, 300*time.Millisecond
 	}
 	b.rounds, b.duration = cmp.Or(b.rounds, rounds), cmp.Or(b.duration, duration)
 	return b
