@@ -101,7 +101,7 @@ func (s *Stdio) read(in io.Reader) error {
 		line, err := lines.Next()
 		if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
 			s.send(s.client.Reject(bad))
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read from the client: %w", err)

@@ -52,7 +52,7 @@ func (r *LineReader) Next() (string, error) {
 	limit := r.limit + len(r.prefix())
 	for {
 		piece, complete, err := r.piece()
-		if err == io.EOF && line.size > 0 && !r.events {
+		if errors.Is(err, io.EOF) && line.size > 0 && !r.events {
 			complete = true
 		} else if err != nil {
 			return "", err

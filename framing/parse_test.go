@@ -98,7 +98,10 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add(`{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"m"}}`)
 	f.Add(`[{"jsonrpc":"2.0","method":"a"},1]`)
 	f.Fuzz(func(t *testing.T, text string) {
-		for range ParseAll(text) { // must not panic
+		for m, err := range ParseAll(text) {
+			if err == nil && !json.Valid([]byte(m.String())) {
+				t.Fatalf("%q is not JSON", m)
+			}
 		}
 		m, err := Parse(text)
 		text = trim(text)

@@ -123,7 +123,7 @@ func (c *conn) deliverEvents(events *framing.EventReader, via *bridge.Exchange) 
 			if c.link.Reject(bad); via != nil && !bad.Request && bad.ID == "" {
 				return bad // most likely the response, so there is nothing to wait for
 			}
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return errStreamEnded
 		case err != nil:
 			return err

@@ -86,21 +86,34 @@ func (s *session) Notify(ctx context.Context, n framing.Message) error {
 	defer s.checkAlive()
 	err := s.current().Notify(ctx, n)
 	hello := s.hello.Load()
-	if hello == nil || n.Method() != framing.Initialized || !errors.Is(err, bridge.ErrRejected) || !s.router.OneClient {
-		return err
+	if hello != nil && n.Method() == framing.Initialized && errors.Is(err, bridge.ErrRejected) {
+		if _, ok := s.secondThoughts(ctx, *hello); ok {
+			return s.current().Notify(ctx, n)
+		}
 	}
-	// A modern-only remote on the Go SDK accepts initialize, and refuses all that follows.
-	refusing := s.current()
-	conn, dialErr := s.router.Dial(ctx, s.home)
-	if dialErr != nil {
-		return err
+	return err
+}
+
+// secondThoughts translates after all, if a remote that accepted initialize is modern. One
+// on the Go SDK that is only modern accepts it, as 2025-11-25, and refuses all that follows.
+func (s *session) secondThoughts(ctx context.Context, hello framing.Message) (framing.Message, bool) {
+	if !s.router.OneClient {
+		return framing.Message{}, false
 	}
-	if _, ok := s.translate(ctx, conn, *hello, bridge.Nobody); !ok {
-		conn.Close()
-		return err
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	first := s.current()
+	second, err := s.router.Dial(ctx, s.home)
+	if err != nil {
+		return framing.Message{}, false
 	}
-	refusing.Close()
-	return s.current().Notify(ctx, n)
+	resp, ok := s.translate(ctx, second, hello, bridge.Nobody)
+	if ok {
+		first.Close()
+	} else {
+		second.Close()
+	}
+	return resp, ok
 }
 
 func (s *session) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
@@ -131,6 +144,11 @@ func (s *session) initialize(ctx context.Context, req framing.Message, caller br
 	start := time.Now()
 	resp, err := s.current().Call(ctx, req, caller)
 	accepted := err == nil && !resp.IsError() && !framing.IsModernVersion(resp.Get("protocolVersion").Text())
+	if accepted && resp.Get("protocolVersion").Text() > req.Get("protocolVersion").Text() { // which the client would refuse
+		if translated, ok := s.secondThoughts(ctx, req); ok {
+			return translated, nil
+		}
+	}
 	if accepted || !isVerdict(err) || s.redial(ctx) != nil {
 		return resp, err
 	}
