@@ -18,7 +18,7 @@ func readAll(t *testing.T, next func() (string, error)) (items []string) {
 		item, err := next()
 		if _, bad := errors.AsType[*BadMessage](err); bad {
 			item = refused
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return items
 		} else if err != nil {
 			t.Fatal(err)
