@@ -48,7 +48,7 @@ func (e entry) checkCommand() {
 	case hasArgs && (bare || e.find(program, dir) != ""):
 		e.add(Error, "unsplit-arguments", `"command" holds arguments too`, fmt.Sprintf(`write %q, and give each argument its own string in "args"`, Redact(program)), "command")
 	case bare:
-		e.add(Error, "command-not-found", fmt.Sprintf("%q is not on the PATH", command), "install it, or give its full path", "command")
+		e.add(Error, "command-not-found", fmt.Sprintf("%q is not on the PATH", Redact(command)), "install it, or give its full path", "command")
 	default:
 		e.add(Error, "command-not-found", fmt.Sprintf("there is no program at %q", Redact(program)), "give the full path of an executable file, with no ~ or $HOME", "command")
 	}

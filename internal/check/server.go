@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -28,6 +29,8 @@ type Server struct {
 	Report  *Report
 	Place   string // its URL or command, fit to print
 	Version string // ours
+
+	refused atomic.Bool // it turned a request down for want of a token
 
 	mu      sync.Mutex
 	asked   []string // the methods of its questions
@@ -54,6 +57,8 @@ func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing
 	modern, modernErr := s.visit(ctx, dial, framing.Discover, allQuestions, limit)
 	best, method, era := modern, framing.Discover, "modern and legacy"
 	switch {
+	case legacyErr != nil && modernErr != nil && s.refused.Load():
+		return nil, false // CheckSignIn says why
 	case legacyErr != nil && modernErr != nil:
 		s.Report.Fail("no-answer", s.Place, legacyErr, "make sure that this is an MCP server, and that it runs")
 		return nil, false
@@ -64,7 +69,9 @@ func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing
 	}
 	s.describe(era, legacy, modern)
 	if best.err != nil {
-		s.Report.Fail("no-tools", s.Place, best.err, "a server that declares tools has to answer tools/list")
+		if !s.refused.Load() {
+			s.Report.Fail("no-tools", s.Place, best.err, "a server that declares tools has to answer tools/list")
+		}
 		return nil, false
 	}
 	plain, _ := s.visit(ctx, dial, method, onlyElicitation, 0) // without its lists, less is compared

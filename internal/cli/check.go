@@ -157,9 +157,10 @@ func examineURL(ctx context.Context, c *cli.Context, s *check.Server) ([]framing
 	if err != nil {
 		return nil, false, err
 	}
+	defer closeTransport(transport)
 	stopLogins() // a stored token is used, but no browser opens
 	s.Place = check.Redact(target.Scheme + "://" + target.Host + target.EscapedPath())
-	remote := httpout.New(httpout.Config{URL: target, Header: header, Transport: transport, MaxMessage: checkMessageLimit, Log: s.Log()})
+	remote := httpout.New(httpout.Config{URL: target, Header: header, Transport: s.Watch(transport), MaxMessage: checkMessageLimit, Log: s.Log()})
 	tools, ok := s.Examine(ctx, remote.Dial)
 	if remote.UsesSSE() {
 		s.Report.Fact("transport", "HTTP+SSE")
@@ -168,5 +169,6 @@ func examineURL(ctx context.Context, c *cli.Context, s *check.Server) ([]framing
 	} else if ok {
 		s.Report.Fact("transport", "Streamable HTTP")
 	}
+	s.CheckSignIn(ctx, transport, ok)
 	return tools, ok, nil
 }
