@@ -69,6 +69,7 @@ type footprint struct{ files, threads, memory int }
 func (s *soak) settle(children int) map[string]footprint {
 	s.server.HTTP.CloseIdleConnections()
 	kit.Eventually(s.t, "abandoned children to end", func() bool { return len(s.server.Children()) <= children })
+	time.Sleep(6 * time.Second) // A call cancelled at a legacy server is remembered for 5 s.
 	measured := map[string]footprint{}
 	for name, p := range s.processes() {
 		measured[name] = footprint{p.Files(), p.Threads(), p.Memory()}
@@ -95,10 +96,12 @@ func TestSoak(t *testing.T) {
 			long.load(warmUp, sessions/10)
 			twin.load(warmUp, sessions/10)
 			before := long.settle(children)
+			twin.settle(children)
 			long.load(calls, sessions)
 			after := long.settle(children)
-			twin.settle(children)
-			time.Sleep(6 * time.Second) // A call cancelled at a legacy server is remembered for 5 s.
+			if t.Failed() {
+				return
+			}
 			for _, name := range []string{"serve", "legacy connect", "modern connect"} {
 				was, is := before[name], after[name]
 				t.Logf("%s after %d calls and %d sessions: files %d to %d, threads %d to %d, memory %.1f to %.1f MB",
