@@ -131,8 +131,9 @@ func TestCancelledCallsQuestionReachesNobody(t *testing.T) {
 	b.Journal.Await(1, "cancelled", `"hang"`)
 	// For all the bridge can tell, this question is the cancelled call's.
 	late := `{"jsonrpc":"2.0","id":"late","method":"elicitation/create","params":{"message":"late"}}`
-	kit.Lacks(t, kit.Succeeded(t, c.StartTool("write", rawLines(late, emptyAnswer)).Response()), "input_required")
+	bystander := c.StartTool("write", rawLines(late))
 	kit.Failed(t, b.Journal.Await(1, "receive", `"id":"late"`)[0].Message)
+	kit.Equal(t, "what the call that outlasts it gets", bystander.Within(100*time.Millisecond), "")
 }
 
 func TestRetriesEndWithAnError(t *testing.T) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -61,6 +60,12 @@ func TestConnectSendsTheProtocolsHeaders(t *testing.T) {
 		kit.Equal(t, "name", header.Get("Mcp-Name"), "say")
 		kit.Succeeded(t, c.Call("resources/read", `{"uri":"test://é"}`))
 		kit.Equal(t, "encoded name", b.Journal.Received("resources/read")[0].Header.Get("Mcp-Name"), "=?base64?dGVzdDovL8Op?=")
+		if s.Client == kit.Modern {
+			for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
+				c.Call(method, `{"taskId":"t1"}`)
+				kit.Equal(t, "name of "+method, b.Journal.Received(method)[0].Header.Get("Mcp-Name"), "t1")
+			}
+		}
 	})
 }
 
@@ -239,8 +244,7 @@ func TestConnectRefusesADowngradingRedirect(t *testing.T) {
 		http.Redirect(w, r, "http://"+r.Host+"/mcp/", http.StatusTemporaryRedirect)
 	}))
 	defer secure.Close()
-	ca := kit.File(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
-	c := kit.Connect(t, kit.Modern, secure.URL+"/mcp", "--ca-file", ca, "--header", "X-Key: secret")
+	c := kit.Connect(t, kit.Modern, secure.URL+"/mcp", "--ca-file", certificateFile(t, secure), "--header", "X-Key: secret")
 	kit.Failed(t, c.Call("tools/list", "{}"), "http://"+secure.Listener.Addr().String()+"/mcp/")
 }
 
@@ -362,4 +366,27 @@ func TestConnectExitsWhenItsOutputCloses(t *testing.T) {
 	fmt.Fprintln(p.Stdin, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"gone","version":"1"}}}`)
 	p.Wait()
 	kit.Equal(t, "DELETEs", len(b.Journal.Events("DELETE")), 1)
+}
+
+func TestKeyInTheURLIsNeverShown(t *testing.T) {
+	t.Parallel()
+	const key = "k3y-0123456789abcdef"
+	for name, handler := range map[string]http.HandlerFunc{
+		"redirect": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.Path+"/", http.StatusMovedPermanently)
+		},
+		"refusal": func(w http.ResponseWriter, r *http.Request) {
+			http.Error(w, "no route "+r.RequestURI, http.StatusNotFound)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			remote := httptest.NewServer(handler)
+			defer remote.Close()
+			c := kit.Connect(t, kit.Modern, remote.URL+"/s/"+key+"/mcp?token=query-s3cr3t", "--log-level", "debug")
+			response := c.Call("tools/list", "{}")
+			kit.Failed(t, response)
+			c.Process.Stop()
+			kit.Lacks(t, string(response)+c.Process.Stderr(), key, "query-s3cr3t")
+		})
+	}
 }

@@ -91,6 +91,7 @@ func TestOversizedAnswerFailsOnlyItsCall(t *testing.T) {
 		kit.Failed(t, c.Tool("big", `{"bytes":200000}`), "--max-message")
 		if s.Command == "serve" {
 			kit.Failed(t, c.Tool("write", paddedLines(kit.Flood(), answerWithIDLast)), "--max-message")
+			kit.Failed(t, c.Tool("write", paddedLines(300_000, `{"id":$ID,"error":{"code":1,"message":"$PAD"},"jsonrpc":"2.0"}`)), "--max-message")
 		}
 		kit.Equal(t, "an answer under the limit", len(c.Tool("big", `{"bytes":199000}`).Text()), 199_000)
 		kit.Equal(t, "server", c.ServerPID(), pid)
@@ -234,4 +235,16 @@ func TestFullQueueEndsAListen(t *testing.T) {
 	kit.Succeeded(t, c.Tool("announce", `{"count":300,"uri":`+uri+`}`))
 	b.Journal.Await(1, "cancelled", "subscriptions/listen")
 	b.StayedUnder(100)
+}
+
+func TestOversizedAnswerFromAClientFailsItsQuestion(t *testing.T) {
+	t.Parallel()
+	kit.Pair(t, kit.Legacy, kit.Legacy, func(t *testing.T, s kit.Setup) {
+		c := kit.Start(t, s.With("--max-message", "200000")).Dial(kit.Legacy)
+		c.Answer = nil
+		call := c.Open().StartTool("ask", "{}")
+		id := c.Await(1, "elicitation/create")[0].Get("id")
+		c.Send(`{"result":{"pad":"` + strings.Repeat("y", 1_000_000) + `"},"jsonrpc":"2.0","id":` + string(id) + `}`)
+		kit.Holds(t, call.Wait().Structured("answers", 0, "refused"), "--max-message")
+	})
 }

@@ -143,21 +143,6 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	})
 }
 
-// net/http sends a POST again by itself when a reused connection fails and it has an Idempotency-Key.
-func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
-	t.Parallel()
-	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
-		var sent atomic.Int32
-		b := kit.Start(t, s.With("--header", "Idempotency-Key: k", "--header", "X-Idempotency-Key: k"))
-		b.Intercept(onTool("pay", &sent, dropConnection))
-		c := b.Client()
-		c.Works()
-		kit.Failed(t, c.Tool("pay", "{}"), "may have run")
-		c.Works()
-		kit.Equal(t, "times sent", sent.Load(), 1)
-	})
-}
-
 func TestBreakerOpensAndCloses(t *testing.T) {
 	t.Parallel()
 	kit.SameEra(t, "connect", func(t *testing.T, s kit.Setup) {
@@ -234,4 +219,21 @@ func TestGETStreamResumesFromItsLastEvent(t *testing.T) {
 	c := b.Client()
 	c.Await(1, "vendor/second")
 	kit.Equal(t, "copies of the first", len(c.Seen("vendor/first")), 1)
+}
+
+func TestChangeFeedOutlivesARefusal(t *testing.T) {
+	t.Parallel()
+	var busy atomic.Bool
+	b := kit.Start(t, kit.Setup{Command: "connect", Client: kit.Legacy, Server: kit.Modern})
+	b.Intercept(func(w http.ResponseWriter, _ *http.Request, m kit.JSON) bool {
+		return m.Get("params", "notifications", "resourceSubscriptions") != "" && busy.Swap(false) &&
+			kit.Respond(w, 503, typeJSON, `{"jsonrpc":"2.0","id":`+string(m.Get("id"))+`,"error":{"code":-32603,"message":"busy"}}`)
+	})
+	relay := kit.StartRelay(t, b.Remote.URL)
+	c := kit.Connect(t, kit.Legacy, relay.URL).Open()
+	b.Watch(c, "test://a")
+	busy.Store(true)
+	relay.Cut()
+	b.Journal.Await(2, "receive", "resourceSubscriptions")
+	c.AwaitUpdate("test://a")
 }

@@ -46,6 +46,8 @@ func TestServeModernStatuses(t *testing.T) {
 			"no method header":     {call, []string{"Mcp-Method", ""}, 400, -32020},
 			"other method":         {call, []string{"Mcp-Method", "tools/list"}, 400, -32020},
 			"method in capitals":   {call, []string{"Mcp-Method", "Tools/Call"}, 400, -32020},
+			"method in base64":     {call, []string{"Mcp-Method", "=?base64?dG9vbHMvY2FsbA==?="}, 400, -32020},
+			"task with no name":    {c.Request("5", "tasks/get", `{"taskId":"MARK"}`), nil, 400, -32020},
 			"no name header":       {call, []string{"Mcp-Name", ""}, 400, -32020},
 			"other name":           {call, []string{"Mcp-Name", "say"}, 400, -32020},
 			"bad base64":           {call, []string{"Mcp-Name", "=?base64?!?="}, 400, -32020},
@@ -97,8 +99,8 @@ func TestServeChecksParamHeaders(t *testing.T) {
 			headers   []string
 			status    int
 		}{
-			{`{"region":"eu"}`, []string{"Mcp-Param-Region", "us"}, 400},
 			{`{"region":"eu"}`, nil, 400},
+			{`{"region":"eu"}`, []string{"Mcp-Param-Region", "us"}, 400},
 			{`{}`, []string{"Mcp-Param-Region", "us"}, 400},
 			{`{"opts":{"rows":42}}`, []string{"Mcp-Param-Rows", "43"}, 400},
 			{`{"region":"eu"}`, []string{"Mcp-Param-Region", "eu", "Mcp-Param-Unknown", "x"}, 200},
@@ -228,7 +230,11 @@ func TestSessionStatuses(t *testing.T) {
 	b := kit.Start(t, legacyServe)
 	c := b.Client()
 	kit.Equal(t, "a JSON-RPC error", b.HTTP.Post(c, c.Request("2", "no/such", "{}")).Status, 200)
-	kit.Equal(t, "an invalid version", b.HTTP.Post(c, c.Request("2", "ping", "{}"), "Mcp-Protocol-Version", "1999-01-01").Status, 400)
+	for _, version := range []string{"1999-01-01", "2099-01-01", "nonsense"} {
+		for _, body := range []string{c.Request("2", "ping", "{}"), `{"jsonrpc":"2.0","method":"vendor/note"}`} {
+			kit.Equal(t, body+" in "+version, b.HTTP.Post(c, body, "Mcp-Protocol-Version", version).Status, 400)
+		}
+	}
 	for session, status := range map[string]int{"from-before-a-restart": 404, "": 400} {
 		c.Session = session
 		for method, body := range map[string]string{"POST": c.Request("3", "tools/list", "{}"), "GET": "", "DELETE": ""} {

@@ -26,9 +26,6 @@ func TestTraceHeadersEnterMeta(t *testing.T) {
 		const own = "00-11111111111111111111111111111111-2222222222222222-00"
 		meta = c.Call("tools/call", `{"name":"echo","_meta":{"traceparent":"`+own+`"}}`).Structured("_meta")
 		kit.Equal(t, "traceparent that was in _meta", meta.Get("traceparent").Str(), own)
-
-		c.Header.Set("baggage", `a="b\"`)
-		kit.Equal(t, "baggage with quotes", c.Tool("echo", "{}").Structured("_meta", "baggage").Str(), `a="b\"`)
 	})
 }
 
@@ -50,4 +47,22 @@ func TestTraceMetaBecomesHeaders(t *testing.T) {
 		kit.Equal(t, "header from an earlier call", calls[1].Header.Get("traceparent"), "")
 		kit.Equal(t, "header from a line break", calls[1].Header.Get("X-Injected"), "")
 	})
+}
+
+func TestMalformedTraceHeadersStayOut(t *testing.T) {
+	t.Parallel()
+	c := kit.Start(t, modernServe).Client()
+	for _, header := range [][2]string{
+		{"traceparent", "nonsense"},
+		{"traceparent", "ff-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"},
+		{"traceparent", "00-00000000000000000000000000000000-b7ad6b7169203331-01"},
+		{"traceparent", "00-0af7651916cd43dd8448eb211c80319c-0000000000000000-01"},
+		{"tracestate", "no pairs here"},
+		{"baggage", "no pairs here"},
+		{"baggage", `a="b\"`},
+	} {
+		c.Header.Set("traceparent", traceContext["traceparent"])
+		c.Header.Set(header[0], header[1])
+		kit.Equal(t, header[1], kit.Succeeded(t, c.Tool("echo", "{}")).Get("structuredContent", "_meta", header[0]), "")
+	}
 }

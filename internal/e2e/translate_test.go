@@ -190,3 +190,14 @@ func TestURLElicitationCrosses(t *testing.T) {
 		}
 	})
 }
+
+func TestInvalidModernResultIsAnErrorForALegacyClient(t *testing.T) {
+	t.Parallel()
+	kit.Pair(t, kit.Legacy, kit.Modern, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		kit.Failed(t, c.Tool("result", `{"result":{"resultType":"later","ticket":1}}`))
+		kit.Failed(t, c.Tool("result", `{"result":{"resultType":"input_required"}}`))
+		kit.Equal(t, "runs", len(b.Journal.Received("tools/call")), 2)
+	})
+}
