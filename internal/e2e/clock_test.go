@@ -125,6 +125,7 @@ func TestCancelledCallsQuestionReachesNobody(t *testing.T) {
 	waitsLong(t)
 	b := kit.Start(t, translatingServe)
 	c := b.Client()
+	kit.Succeeded(t, c.Tool("write", rawLines(emptyAnswer))) // so it is known as a tool that does not ask
 	cancelled := c.StartTool("hang", "{}")
 	b.Journal.Await(1, "receive", `"hang"`)
 	cancelled.Cancel()
