@@ -19,6 +19,9 @@ func TraceToMeta(m Message, h Header) Message {
 		if value == "" || !traced && field.meta != "baggage" || !fitsHeader(value) || field.meta != "traceparent" && !isKeyList(value) {
 			continue
 		}
+		if field.meta == "baggage" && strings.ContainsAny(value, `"\`) {
+			continue
+		}
 		if !m.IsResponse() && m.Meta(field.meta) == "" && !m.Get().IsArray() {
 			m = m.WithMeta(field.meta, Quote(value))
 		}
