@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -39,7 +37,8 @@ func (s *soak) load(calls, sessions int) {
 			for n := next.Add(1); n <= int64(calls) && !s.t.Failed(); n = next.Add(1) {
 				switch {
 				case n%100 == 0:
-					call := c.StartTool("hang", "{}")
+					// It must end by itself too: over HTTP a cancellation can overtake its request.
+					call := c.StartTool("say", `{"ms":3000}`)
 					call.Within(5 * time.Millisecond)
 					call.Cancel()
 				case n%100 == 1 && c.Era == kit.Legacy:
@@ -115,15 +114,13 @@ func TestSoak(t *testing.T) {
 }
 
 func wantNoNewGoroutines(t *testing.T, name string, baseline, got map[string]int) {
-	// net/http has goroutines for each pooled connection; the count of files covers those.
-	maps.DeleteFunc(got, func(creator string, _ int) bool { return strings.HasPrefix(creator, "net/http.") })
 	total := 0
 	for creator, n := range got {
 		if total += n; n > baseline[creator] {
 			t.Errorf("%s has %d goroutines from %s, against %d", name, n, creator, baseline[creator])
 		}
 	}
-	t.Logf("%s: %d goroutines besides those of net/http", name, total)
+	t.Logf("%s: %d goroutines in our code", name, total)
 }
 
 func TestThousandListens(t *testing.T) {

@@ -113,15 +113,16 @@ func Flood() int {
 var creator = regexp.MustCompile(`(?m)^created by (\S+)`)
 
 // Goroutines ends the process with SIGQUIT, and counts the goroutines in its dump by the function
-// that started them. Those of the runtime are left out.
+// that started them. It leaves out those that run none of our code: the runtime's, and those of
+// net/http's idle connections.
 func (p *Process) Goroutines() map[string]int {
 	p.t.Helper()
 	p.Signal(syscall.SIGQUIT)
 	p.Wait()
 	Holds(p.t, p.Stderr(), "SIGQUIT")
 	counts := map[string]int{}
-	for _, match := range creator.FindAllStringSubmatch(p.Stderr(), -1) {
-		if !strings.HasPrefix(match[1], "runtime.") {
+	for stack := range strings.SplitSeq(p.Stderr(), "\n\n") {
+		if match := creator.FindStringSubmatch(stack); match != nil && strings.Contains(stack, "\nmcp-bridge/") {
 			counts[match[1]]++
 		}
 	}
