@@ -46,6 +46,7 @@ type Link struct {
 // An Exchange is one request on a Link.
 type Exchange struct {
 	Request framing.Message // as the server gets it
+	Began   time.Time
 
 	number      int64
 	id, token   framing.JSON // the caller's
@@ -114,7 +115,7 @@ func (l *Link) Call(ctx context.Context, req framing.Message, caller Caller) (fr
 }
 
 func (l *Link) begin(req framing.Message, caller Caller) *Exchange {
-	x := &Exchange{id: req.ID(), token: req.Meta(framing.MetaProgress), caller: caller, done: make(chan struct{})}
+	x := &Exchange{id: req.ID(), token: req.Meta(framing.MetaProgress), caller: caller, Began: time.Now(), done: make(chan struct{})}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lastID++

@@ -14,6 +14,9 @@ import (
 const (
 	farewell     = 400 * time.Millisecond // for the last cancellations and the DELETE, together
 	cancelWithin = 10 * time.Second
+
+	// requestLead keeps a cancellation, which takes another connection, from overtaking its request.
+	requestLead = 100 * time.Millisecond
 )
 
 var (
@@ -138,7 +141,9 @@ func (c *conn) Abandon(x *bridge.Exchange, cancelled framing.Message) (sent bool
 		c.cancels.Go(func() {
 			ctx, cancel := context.WithTimeout(c.link.Life(), cancelWithin)
 			defer cancel()
-			_ = c.Send(ctx, cancelled) // a cancellation may always come too late
+			if bridge.Sleep(ctx, requestLead-time.Since(x.Began)) == nil {
+				_ = c.Send(ctx, cancelled) // a cancellation may always come too late
+			}
 		})
 	}
 	return true
