@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ type soak struct {
 	t       *testing.T
 	server  *kit.Server
 	clients []*kit.Client
+	dumping sync.Once
 }
 
 func startSoak(t *testing.T, era kit.Era) *soak {
@@ -42,11 +44,11 @@ func (s *soak) load(calls, sessions int) {
 					call.Within(5 * time.Millisecond)
 					call.Cancel()
 				case n%100 == 1 && c.Era == kit.Legacy:
-					kit.Holds(s.t, c.Tool("ask", `{"text":"hi"}`), "accept")
+					s.expect(c, c.Tool("ask", `{"text":"hi"}`), "accept")
 				case n%10 == 2:
-					kit.Holds(s.t, c.Call("tools/call", fmt.Sprintf(`{"name":"progress","arguments":{"count":1},"_meta":{"progressToken":%d}}`, n)), `"result"`)
+					s.expect(c, c.Call("tools/call", fmt.Sprintf(`{"name":"progress","arguments":{"count":1},"_meta":{"progressToken":%d}}`, n)), `"result"`)
 				default:
-					kit.Holds(s.t, c.Tool("say", `{"text":"soaked"}`), "soaked")
+					s.expect(c, c.Tool("say", `{"text":"soaked"}`), "soaked")
 				}
 			}
 		})
@@ -55,6 +57,23 @@ func (s *soak) load(calls, sessions int) {
 	for range sessions {
 		s.server.Dial(kit.Legacy).Open().Works()
 	}
+}
+
+// expect checks a response. A call that hangs once in a million is hard to meet again, so if there
+// is none it ends the processes and logs their goroutines.
+func (s *soak) expect(c *kit.Client, response kit.JSON, word string) {
+	if kit.Holds(s.t, response, word); response != "" {
+		return
+	}
+	s.dumping.Do(func() {
+		s.t.Logf("the %s client hangs; its connect has exited: %v", c.Era, c.Process.Exited())
+		for _, p := range s.processes() {
+			p.Signal(syscall.SIGQUIT)
+		}
+		for name, p := range s.processes() {
+			s.t.Logf("%s, exit status %d:\n%s", name, p.Wait(), p.Stderr())
+		}
+	})
 }
 
 func (s *soak) processes() map[string]*kit.Process {
