@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -113,6 +114,7 @@ func (o *outbox) run() error {
 	defer close(o.closed)
 	out := bufio.NewWriterSize(&o.pipe, 32<<10)
 	var batch []*queuedLine
+	yielded := false
 	for {
 		line, closing := o.take()
 		if line != nil {
@@ -124,10 +126,16 @@ func (o *outbox) run() error {
 				continue
 			}
 		}
+		if line == nil && len(batch) > 0 && !yielded {
+			// Senders that are ready to run get their lines into the same write.
+			yielded = true
+			runtime.Gosched()
+			continue
+		}
 		if err := o.finish(batch, out.Flush()); err != nil {
 			return err
 		}
-		batch = slices.Delete(batch, 0, len(batch))
+		batch, yielded = slices.Delete(batch, 0, len(batch)), false
 		if line == nil && closing {
 			return nil
 		} else if line == nil {

@@ -161,7 +161,7 @@ func (s *Stdio) dispatch(m framing.Message, err error, calls *sync.WaitGroup, re
 		s.Log.Warn("dropped a notification", "method", m.Method(), "cause", err)
 	case m.IsRequest():
 		call := s.prepareCall(peer, m, reply)
-		calls.Go(func() { defer leave(); call() })
+		calls.Go(func() { GrowStack(); defer leave(); call() })
 	default:
 		before, done := s.takeTurn()
 		s.work.Go(func() { defer leave(); s.notify(peer, m, before, done) })

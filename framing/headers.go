@@ -50,12 +50,12 @@ func isPlain(text string) bool {
 // Mirror sets the headers that repeat parts of a modern message.
 func Mirror(h Header, m Message, tools *ParamIndex) {
 	h[HeaderVersion] = []string{EncodeHeader(m.Meta(MetaVersion).Or(`"` + ModernVersion + `"`).Text())}
-	h[HeaderMethod] = []string{EncodeHeader(m.method)}
+	h[HeaderMethod] = []string{EncodeHeader(m.Method())}
 	name, named := mirroredName(m)
 	if named {
 		h[HeaderName] = []string{EncodeHeader(name)}
 	}
-	if m.method == CallTool {
+	if m.Method() == CallTool {
 		params, _ := tools.lookup(name)
 		for _, param := range params {
 			if text, ok := param.text(m); ok {
@@ -68,7 +68,7 @@ func Mirror(h Header, m Message, tools *ParamIndex) {
 // CheckMirror returns a HeaderMismatch error unless h agrees with the modern request m.
 func CheckMirror(h Header, m Message, tools *ParamIndex) error {
 	// These two are never encoded: a gateway's rule on the method must see what runs.
-	for _, plain := range [...][2]string{{HeaderVersion, m.Meta(MetaVersion).Text()}, {HeaderMethod, m.method}} {
+	for _, plain := range [...][2]string{{HeaderVersion, m.Meta(MetaVersion).Text()}, {HeaderMethod, m.Method()}} {
 		if values := h[plain[0]]; len(values) != 1 || values[0] != plain[1] {
 			return mismatch(plain[0], values)
 		}
@@ -77,7 +77,7 @@ func CheckMirror(h Header, m Message, tools *ParamIndex) error {
 	if !named {
 		return nil
 	}
-	if err := checkHeader(h, HeaderName, name, false); err != nil || m.method != CallTool {
+	if err := checkHeader(h, HeaderName, name, false); err != nil || m.Method() != CallTool {
 		return err
 	}
 	params, _ := tools.lookup(name)
@@ -91,7 +91,7 @@ func CheckMirror(h Header, m Message, tools *ParamIndex) error {
 
 // mirroredName also knows the tasks extension, which routes by a task's id.
 func mirroredName(m Message) (string, bool) {
-	if m.method == "tasks/get" || m.method == "tasks/update" || m.method == "tasks/cancel" {
+	if m.Method() == "tasks/get" || m.Method() == "tasks/update" || m.Method() == "tasks/cancel" {
 		return m.Get("taskId").Text(), m.Get("taskId").IsString()
 	}
 	return m.Name()

@@ -73,7 +73,8 @@ func (j JSON) Get(path ...string) JSON {
 // With returns the object j with key set to value, or without key if value is empty.
 // The other members keep their text and order. Anything but an object counts as {}.
 func (j JSON) With(key string, value JSON) JSON {
-	edited := node{text: j}.with([]string{key}, value)
+	edited := node{text: j}
+	edited.apply(edit{key, node{text: value}})
 	return edited.json()
 }
 

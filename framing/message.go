@@ -6,7 +6,10 @@
 package framing
 
 import (
+	"cmp"
 	"io"
+	"iter"
+	"strings"
 	"unsafe"
 )
 
@@ -15,11 +18,22 @@ import (
 //
 // Its body is its params, result or error. Get and With work inside the body.
 type Message struct {
-	root   node
-	method string
-	body   string // "params", "result" or "error"
-	id     JSON
+	envelope *envelope // as it came; the id and the body below replace its own
+	id       JSON
+	body     *node
 }
+
+type envelope struct {
+	node
+	method  string
+	bodyKey string  // "params", "result" or "error"
+	room    [4]node // for the usual members, to save an allocation
+}
+
+var (
+	noEnvelope envelope
+	noBody     node
+)
 
 // NewRequest returns a request. Its id is a placeholder: the transport picks the real one.
 func NewRequest(method string, params JSON) Message {
@@ -35,30 +49,35 @@ func NewNotification(method string, params JSON) Message {
 func NewResult(id, result JSON) Message { return newMessage(id, "", "result", result) }
 
 func newMessage(id JSON, method, bodyKey string, body JSON) Message {
-	members := append(make([]node, 0, 4), node{key: "jsonrpc", lead: `"jsonrpc":`, text: `"2.0"`})
+	e := &envelope{method: method, bodyKey: bodyKey}
+	e.members = append(e.room[:0], node{key: "jsonrpc", lead: `"jsonrpc":`, text: `"2.0"`})
 	if id != "" {
-		members = append(members, node{key: "id", lead: `"id":`, text: id})
+		e.members = append(e.members, node{key: "id", lead: `"id":`, text: id})
 	}
 	if bodyKey == "params" {
-		members = append(members, node{key: "method", lead: `"method":`, text: Quote(method)})
+		e.members = append(e.members, node{key: "method", lead: `"method":`, text: Quote(method)})
 	}
-	if body != "" {
-		members = append(members, node{key: bodyKey, lead: `"` + bodyKey + `":`, text: body})
-	}
-	return Message{root: node{members: members}, method: method, body: bodyKey, id: id}
+	return Message{e, id, &node{key: bodyKey, lead: `"` + bodyKey + `":`, text: body}}
 }
 
+// parts lets the zero Message read as one with nothing in it.
+func (m Message) parts() (*envelope, *node) {
+	return cmp.Or(m.envelope, &noEnvelope), cmp.Or(m.body, &noBody)
+}
+
+func (m Message) bodyKey() string { return cmp.Or(m.envelope, &noEnvelope).bodyKey }
+
 // IsRequest, IsNotification, IsResponse and IsError tell the kind of m. An error is a response.
-func (m Message) IsRequest() bool      { return m.body == "params" && m.id != "" }
-func (m Message) IsNotification() bool { return m.body == "params" && m.id == "" }
-func (m Message) IsResponse() bool     { return m.body == "result" || m.body == "error" }
-func (m Message) IsError() bool        { return m.body == "error" }
+func (m Message) IsRequest() bool      { return m.bodyKey() == "params" && m.id != "" }
+func (m Message) IsNotification() bool { return m.bodyKey() == "params" && m.id == "" }
+func (m Message) IsResponse() bool     { return m.bodyKey() == "result" || m.IsError() }
+func (m Message) IsError() bool        { return m.bodyKey() == "error" }
 
 // ID returns the id, which is empty for a notification.
 func (m Message) ID() JSON { return m.id }
 
 // Method returns the method, which is empty for a response.
-func (m Message) Method() string { return m.method }
+func (m Message) Method() string { return cmp.Or(m.envelope, &noEnvelope).method }
 
 // Code returns the code of an error response, and 0 for any other message.
 func (m Message) Code() int {
@@ -69,49 +88,115 @@ func (m Message) Code() int {
 }
 
 // Get returns the value at path in the body; with no path, the whole body.
-func (m Message) Get(path ...string) JSON {
-	if i := find(m.root.members, m.body); i >= 0 {
-		return m.root.members[i].get(path)
-	}
-	return ""
-}
+func (m Message) Get(path ...string) JSON { return cmp.Or(m.body, &noBody).get(path) }
 
 // Meta returns a member of the body's _meta.
 func (m Message) Meta(key string) JSON { return m.Get("_meta", key) }
 
-// With sets a member of the body, or removes it if value is empty.
-func (m Message) With(key string, value JSON) Message { return m.with(value, m.body, key) }
+// MetaMembers yields the members of the body's _meta.
+func (m Message) MetaMembers() iter.Seq2[string, JSON] {
+	return func(yield func(string, JSON) bool) {
+		_, body := m.parts()
+		members := body.opened()
+		if i := find(members, "_meta"); i >= 0 {
+			for _, member := range members[i].opened() {
+				if !yield(member.key, member.json()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// With sets a member of the body, or removes it if value is empty. More keys and values
+// may follow, as for Object.
+func (m Message) With(key string, value JSON, more ...JSON) Message {
+	var room [4]edit
+	edits := append(room[:0], edit{key, node{text: value}})
+	for i := 0; i < len(more); i += 2 {
+		edits = append(edits, edit{string(more[i]), node{text: more[i+1]}})
+	}
+	return m.with(edits...)
+}
 
 // WithMeta sets a member of the body's _meta, or removes it if value is empty.
 func (m Message) WithMeta(key string, value JSON) Message {
-	return m.with(value, m.body, "_meta", key)
+	_, body := m.parts()
+	var meta node
+	members := body.opened()
+	if i := find(members, "_meta"); i >= 0 {
+		meta = members[i]
+	}
+	if !meta.apply(edit{key, node{text: value}}) {
+		return m
+	}
+	return m.with(edit{"_meta", meta})
+}
+
+func (m Message) with(edits ...edit) Message {
+	e, body := m.parts()
+	if edited := *body; edited.apply(edits...) {
+		if m.body = new(edited); edited.lead == "" {
+			m.body.key, m.body.lead = e.bodyKey, `"`+e.bodyKey+`":`
+		}
+	}
+	return m
 }
 
 // WithID replaces the id.
 func (m Message) WithID(id JSON) Message {
-	if id != m.id {
-		m = m.with(id, "id")
-		m.id = id
-	}
+	m.id = id
 	return m
 }
 
-func (m Message) with(value JSON, path ...string) Message {
-	if value != "" || m.root.get(path) != "" {
-		m.root = m.root.with(path, value)
+// write passes the text of m to out, piece by piece.
+func (m Message) write(out func(string)) {
+	e, body := m.parts()
+	separator := "{"
+	put := func(member *node) {
+		if !member.absent() {
+			out(separator)
+			member.writeMember(out)
+			separator = ","
+		}
 	}
-	return m
+	id := node{lead: `"id":`, text: m.id}
+	for i := range e.members {
+		switch member := &e.members[i]; member.key {
+		case "id":
+			id.lead, id.tail = member.lead, member.tail
+			put(&id)
+			id.text = ""
+		case e.bodyKey:
+			put(body)
+			body = &noBody
+		default:
+			put(member)
+		}
+	}
+	put(&id) // these two, if the envelope had no place for them
+	if put(body); separator == "," {
+		out("}")
+	}
 }
 
 // Len returns the size of m in bytes.
-func (m Message) Len() int { return m.root.size() }
+func (m Message) Len() (size int) {
+	m.write(func(piece string) { size += len(piece) })
+	return size
+}
 
 // String returns m as one line, without a line ending.
-func (m Message) String() string { return string(m.root.json()) }
+func (m Message) String() string {
+	var b strings.Builder
+	b.Grow(m.Len())
+	m.write(func(piece string) { b.WriteString(piece) })
+	return b.String()
+}
 
 // WriteTo writes m in several pieces and copies none, so w should be buffered.
 func (m Message) WriteTo(w io.Writer) (written int64, err error) {
-	m.root.write(func(piece string) {
+	m.write(func(piece string) {
 		if err == nil {
 			var n int
 			// A Writer must not change its argument, so it may see the string's own bytes.

@@ -1,6 +1,9 @@
 package framing
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A node is a value inside a message, with the text around it. An edit copies the
 // few nodes on its path and shares all text, so it costs the same at any size.
@@ -13,13 +16,13 @@ type node struct {
 }
 
 // openObject scans the object at t[i] into its members, and opens in turn those that
-// deeper picks.
-func openObject(t string, i, depth int, deeper func(key string, depth int) bool) ([]node, int) {
-	members, start := make([]node, 0, 4), i+1
+// deeper picks. It appends them to members.
+func openObject(members []node, t string, i, depth int, deeper func(key string, depth int) bool) ([]node, int) {
+	start := i + 1
 	end := scanObject(t, i, depth, func(key JSON, at int) (end int) {
 		member := node{key: key.Text(), lead: t[start:at]}
 		if byteAt(t, at) == '{' && deeper(member.key, depth) {
-			member.members, end = openObject(t, at, depth+1, deeper)
+			member.members, end = openObject(make([]node, 0, 3), t, at, depth+1, deeper)
 		} else {
 			end = scanValue(t, at, depth)
 		}
@@ -38,7 +41,7 @@ func (n *node) opened() []node {
 	if n.members != nil || !n.text.IsObject() {
 		return n.members
 	}
-	members, _ := openObject(string(n.text), 0, 1, func(string, int) bool { return false })
+	members, _ := openObject(make([]node, 0, 4), string(n.text), 0, 1, func(string, int) bool { return false })
 	return members
 }
 
@@ -63,31 +66,45 @@ func (n *node) get(path []string) JSON {
 	return n.json().Get(path...)
 }
 
-// with returns n with the value at path set, or removed if value is empty. Repeats
-// of a key on the path go, so that no reader can see the old value.
-func (n node) with(path []string, value JSON) node {
-	if len(path) == 0 {
-		n.text, n.members = value, nil
-		return n
-	}
-	old, key := n.opened(), path[0]
-	at := find(old, key)
-	if at < 0 && value == "" {
-		return n
-	}
-	members := make([]node, 0, len(old)+1)
-	for i := range old {
-		if old[i].key != key {
-			members = append(members, old[i])
-		} else if i == at && (value != "" || len(path) > 1) {
-			members = append(members, old[i].with(path[1:], value))
+func (n *node) absent() bool { return n.text == "" && n.members == nil }
+
+// An edit gives a key a value, or takes the key away if the value is absent.
+type edit struct {
+	key   string
+	value node
+}
+
+// apply gives n new members, and reports whether that changed anything. Repeats of an
+// edited key go, so that no reader can see the old value.
+func (n *node) apply(edits ...edit) bool {
+	old := n.opened()
+	size, changed := len(old), false
+	for i := range edits {
+		switch known := find(old, edits[i].key) >= 0; {
+		case known:
+			changed = true
+		case !edits[i].value.absent():
+			changed, size = true, size+1
 		}
 	}
-	if at < 0 {
-		members = append(members, node{key: key, lead: string(Quote(key)) + ":"}.with(path[1:], value))
+	if !changed {
+		return false
 	}
-	n.text, n.members = "", members
-	return n
+	members := append(make([]node, 0, size), old...)
+	for i := range edits {
+		key, value := edits[i].key, &edits[i].value
+		at := find(members, key)
+		if at < 0 && !value.absent() {
+			at, members = len(members), append(members, node{key: key, lead: string(Quote(key)) + ":"})
+		}
+		if at >= 0 {
+			members[at].text, members[at].members = value.text, value.members
+			earlier := slices.DeleteFunc(members[:at], func(m node) bool { return m.key == key })
+			members = append(earlier, members[at:]...)
+		}
+	}
+	n.text, n.members = "", slices.DeleteFunc(members, func(m node) bool { return m.absent() })
+	return true
 }
 
 // write passes the text of n to out, piece by piece.
@@ -98,30 +115,29 @@ func (n *node) write(out func(string)) {
 	}
 	out("{")
 	for i := range n.members {
-		member := &n.members[i]
 		if i > 0 {
 			out(",")
 		}
-		out(member.lead)
-		member.write(out)
-		if member.tail != "" {
-			out(member.tail)
-		}
+		n.members[i].writeMember(out)
 	}
 	out("}")
 }
 
-func (n *node) size() (size int) {
-	n.write(func(piece string) { size += len(piece) })
-	return size
+func (n *node) writeMember(out func(string)) {
+	out(n.lead)
+	if n.write(out); n.tail != "" {
+		out(n.tail)
+	}
 }
 
 func (n *node) json() JSON {
-	if n.text != "" {
+	if n.text != "" || n.members == nil {
 		return n.text
 	}
 	var b strings.Builder
-	b.Grow(n.size())
+	size := 0
+	n.write(func(piece string) { size += len(piece) })
+	b.Grow(size)
 	n.write(func(piece string) { b.WriteString(piece) })
 	return JSON(b.String())
 }

@@ -44,7 +44,7 @@ func (x *ParamIndex) Learn(tools JSON) (valid JSON, faults []error) {
 
 // Lacks reports whether m calls a tool that x has not seen.
 func (x *ParamIndex) Lacks(m Message) bool {
-	if m.method != CallTool {
+	if m.Method() != CallTool {
 		return false
 	}
 	_, known := x.lookup(m.Get("name").Text())

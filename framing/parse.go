@@ -65,10 +65,10 @@ func parse(text string) (Message, error) {
 	if !utf8.ValidString(text) {
 		return Message{}, Errorf(CodeParse, "the message is not valid UTF-8")
 	}
-	root := node{text: JSON(text)}
+	root := new(envelope)
 	var end int
-	if root.text.IsObject() {
-		root.members, end = openObject(text, 0, 1, isRouted)
+	if byteAt(text, 0) == '{' {
+		root.members, end = openObject(root.room[:0], text, 0, 1, isRouted)
 	} else {
 		end = scanValue(text, 0, 0)
 	}
@@ -91,40 +91,43 @@ var (
 	routingKeys  = []string{"name", "uri", "_meta", "arguments", "requestState", "inputResponses"}
 )
 
-func readEnvelope(root node) (Message, error) {
+func readEnvelope(root *envelope) (Message, error) {
 	invalid := func(reason string) (Message, error) {
 		return Message{}, Errorf(CodeInvalidRequest, "not a JSON-RPC message: %s", reason)
 	}
-	field := func(key string) JSON { return root.get([]string{key}) }
 	if err := checkKeys(root.members, envelopeKeys, true); err != nil {
 		return Message{}, err
 	}
-	m := Message{root: root, id: field("id"), method: field("method").Text()}
-	switch hasID := m.id.IsString() || m.id.IsNumber(); {
-	case field("jsonrpc").Text() != "2.0":
+	member := func(key string) *node {
+		if i := find(root.members, key); i >= 0 {
+			return &root.members[i]
+		}
+		return &noBody
+	}
+	id, method, params, result, failure := member("id").text, member("method").text, member("params"), member("result"), member("error")
+	switch hasID := id.IsString() || id.IsNumber(); {
+	case member("jsonrpc").text.Text() != "2.0":
 		return invalid(`it must be an object with "jsonrpc":"2.0"`)
-	case field("method") != "":
-		m.body = "params"
-		if m.method == "" || field("result") != "" || field("error") != "" {
+	case method != "":
+		root.method, root.bodyKey = method.Text(), "params"
+		if root.method == "" || !result.absent() || !failure.absent() {
 			return invalid(`"method" must be a name, with no "result" or "error" beside it`)
 		}
-		if m.id != "" && !hasID {
+		if id != "" && !hasID {
 			return invalid(`"id" must be a string or a number`)
 		}
-		if params := m.Get(); params.IsSet() && !params.IsObject() && !params.IsArray() {
+		if params.text.IsSet() && !params.text.IsObject() && !params.text.IsArray() {
 			return invalid(`"params" must be an object`)
 		}
-		if i := find(root.members, "params"); i >= 0 {
-			return m, checkKeys(root.members[i].members, routingKeys, nameKey(m.method) != "")
-		}
-	case field("error").IsObject() && !field("result").IsSet() && (hasID || !m.id.IsSet()):
-		m.body = "error"
-	case field("result") != "" && !field("error").IsSet() && hasID:
-		m.body = "result"
-	default:
-		return invalid(`it needs a "method", or an "id" with either "result" or "error"`)
+		return Message{root, id, params}, checkKeys(params.members, routingKeys, nameKey(root.method) != "")
+	case failure.text.IsObject() && !result.text.IsSet() && (hasID || !id.IsSet()):
+		root.bodyKey = "error"
+		return Message{root, id, failure}, nil
+	case !result.absent() && !failure.text.IsSet() && hasID:
+		root.bodyKey = "result"
+		return Message{root, id, result}, nil
 	}
-	return m, nil
+	return invalid(`it needs a "method", or an "id" with either "result" or "error"`)
 }
 
 // checkKeys refuses keys that two parsers could read differently: some take the first

@@ -120,7 +120,7 @@ func FuzzEnvelope(f *testing.F) {
 		}
 		var method string
 		_ = json.Unmarshal(fields["method"], &method)
-		if string(fields["id"]) != string(m.ID()) || method != m.Method() || string(fields[m.body]) != string(m.Get()) {
+		if string(fields["id"]) != string(m.ID()) || method != m.Method() || string(fields[m.bodyKey()]) != string(m.Get()) {
 			t.Fatalf("read %s %q %s, and encoding/json %s", m.ID(), m.Method(), m.Get(), fields)
 		}
 		want, _ := decode(text)

@@ -89,7 +89,7 @@ func nameKey(method string) string {
 // Name returns the tool, prompt or resource that a request acts on. Only the three
 // methods that have one may lead to a question.
 func (m Message) Name() (name string, ok bool) {
-	key := nameKey(m.method)
+	key := nameKey(m.Method())
 	if key == "" {
 		return "", false
 	}
@@ -108,7 +108,7 @@ func CheckMeta(req Message) error {
 // itself if that leaves it empty.
 func (m Message) WithoutModernMeta() Message {
 	var kept []JSON
-	for key, value := range m.Get("_meta").Members() {
+	for key, value := range m.MetaMembers() {
 		if key != MetaVersion && key != MetaClient && key != MetaCapabilities && key != MetaLogLevel {
 			kept = append(kept, JSON(key), value)
 		}

@@ -7,8 +7,6 @@ package httpout
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -32,7 +30,6 @@ type Config struct {
 // A Remote is one server, across all conversations with it.
 type Remote struct {
 	Config
-	client     http.Client
 	origin     string // all of the URL that errors show, since the rest can hold a key
 	params     framing.ParamIndex
 	breaker    *breaker
@@ -43,7 +40,6 @@ type Remote struct {
 // New returns a Remote.
 func New(config Config) *Remote {
 	r := &Remote{Config: config, origin: originOf(config.URL), breaker: newBreaker(config.Log)}
-	r.client = http.Client{Transport: config.Transport, CheckRedirect: r.checkRedirect}
 	r.Header = make(http.Header, len(config.Header))
 	for name, values := range config.Header {
 		// net/http resends a POST by itself if it finds one of these under its canonical name.
@@ -69,22 +65,6 @@ func (r *Remote) UsesSSE() bool { return r.deprecated.Load() }
 func originOf(u *url.URL) string {
 	host := strings.ToLower(u.Host)
 	return u.Scheme + "://" + strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-}
-
-var errRedirect = errors.New("refused to follow a redirect")
-
-// checkRedirect follows only what keeps the request whole and its credentials at home.
-func (r *Remote) checkRedirect(next *http.Request, via []*http.Request) error {
-	target := originOf(next.URL) + r.hide(next.URL.EscapedPath())
-	switch {
-	case originOf(next.URL) != r.origin:
-		return fmt.Errorf("%w to %s, which is another origin; if you trust it, use that URL (or the same path on %s)", errRedirect, target, r.origin)
-	case next.Method != via[0].Method:
-		return fmt.Errorf("%w to %s, which would lose the request's body; use that URL", errRedirect, target)
-	case len(via) > 5:
-		return fmt.Errorf("%w to %s after five others", errRedirect, target)
-	}
-	return nil
 }
 
 // A conversation is a conn as a bridge.Conn. It adds what takes more than one request.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -50,17 +51,44 @@ func (r *Remote) send(ctx context.Context, method string, target *url.URL, h htt
 	return resp, r.explain(err)
 }
 
+// sendOnce follows redirects itself: http.Client would turn a POST into a GET, and copies
+// every request's headers in case it has to.
 func (r *Remote) sendOnce(ctx context.Context, method string, target *url.URL, h http.Header, body string) (*http.Response, error) {
-	req := &http.Request{Method: method, URL: target, Header: h, Host: h.Get("Host"), ContentLength: int64(len(body))}
-	if body != "" {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(body)), nil }
-		req.Body, _ = req.GetBody()
+	for redirects := 0; ; redirects++ {
+		req := http.Request{Method: method, URL: target, Header: h, Host: h.Get("Host"), ContentLength: int64(len(body))}
+		if body != "" {
+			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(body)), nil }
+			req.Body, _ = req.GetBody()
+		}
+		resp, err := r.Transport.RoundTrip(req.WithContext(ctx))
+		if err != nil || resp.StatusCode/100 != 3 {
+			return resp, err
+		}
+		if target, err = resp.Location(); err != nil {
+			return resp, nil // which is reported by its status
+		}
+		_ = resp.Body.Close()
+		if err := r.checkRedirect(resp, target, redirects); err != nil {
+			return nil, err
+		}
 	}
-	resp, err := r.client.Do(req.WithContext(ctx))
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // without the URL
+}
+
+var errRedirect = errors.New("refused to follow a redirect")
+
+// checkRedirect allows only what keeps the request whole and its credentials at home.
+func (r *Remote) checkRedirect(resp *http.Response, target *url.URL, earlier int) error {
+	place := originOf(target) + r.hide(target.EscapedPath())
+	keepsBody := resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
+	switch {
+	case originOf(target) != r.origin:
+		return fmt.Errorf("%w to %s, which is another origin; if you trust it, use that URL (or the same path on %s)", errRedirect, place, r.origin)
+	case !keepsBody && resp.Request.Method != http.MethodGet:
+		return fmt.Errorf("%w to %s, which would lose the request's body; use that URL", errRedirect, place)
+	case earlier == 5:
+		return fmt.Errorf("%w to %s after five others", errRedirect, place)
 	}
-	return resp, err
+	return nil
 }
 
 func mayRetry(resp *http.Response, err error) bool {
@@ -98,13 +126,14 @@ func (r *Remote) explain(err error) error {
 		return nil
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case isSignInFailure(err), errors.Is(err, errRedirect):
 		return unavailable("%w", err)
 	case isDialFailure(err):
 		return bridge.Mark(unavailable("cannot reach %s: %w\nhint: check that the server is running and the URL is right; "+
 			"desktop clients drop the proxy variables, so a proxy may need --proxy", r.origin, err), errTransport)
-	case untrusted || errors.Is(err, http.ErrSchemeMismatch):
+	case untrusted || notTLS:
 		return bridge.Mark(unavailable("cannot connect securely to %s: %w", r.origin, err), errTransport)
 	}
 	return r.broken(err)

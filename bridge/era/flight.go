@@ -129,6 +129,7 @@ func (f *flight) send() {
 	ctx, stop := context.WithCancelCause(f.server.life)
 	f.stop = stop
 	go func() {
+		bridge.GrowStack()
 		defer stop(nil)
 		resp, err := f.server.conn.Call(ctx, f.server.toLegacy(f.request), f)
 		f.server.owners.leave(&f.suspect, err == nil)

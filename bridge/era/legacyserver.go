@@ -39,7 +39,7 @@ type legacyServer struct {
 }
 
 // A greeting is what the server said to initialize.
-type greeting struct{ version, info, capabilities, instructions framing.JSON }
+type greeting struct{ version, meta, capabilities, instructions framing.JSON }
 
 func (r *Router) newLegacyServer(ctx context.Context, dial bridge.Dial, req framing.Message) *legacyServer {
 	s := &legacyServer{router: r, home: new(bridge.Relay), owners: newOwners(), setting: semaphore.NewWeighted(1)}
@@ -103,7 +103,8 @@ func (s *legacyServer) handshake() (*greeting, error) {
 				"with --no-translate, a client that speaks both eras gets a process of its own, with roots")
 		})
 	}
-	known := &greeting{resp.Get("protocolVersion"), resp.Get("serverInfo"), withoutTasks(resp.Get("capabilities").Or("{}")), resp.Get("instructions")}
+	known := &greeting{resp.Get("protocolVersion"), framing.Object(framing.MetaServer, resp.Get("serverInfo").Or(anonymous)),
+		withoutTasks(resp.Get("capabilities").Or("{}")), resp.Get("instructions")}
 	s.greeting.Store(known)
 	return known, nil
 }
@@ -206,7 +207,7 @@ func (s *legacyServer) toLegacy(req framing.Message) framing.Message {
 		req = req.WithMeta(framing.MetaProgress, framing.Quote("call-"+strconv.FormatInt(s.tokens.Add(1), 10)))
 	}
 	if _, mayAsk := req.Name(); mayAsk {
-		req = req.With("inputResponses", "").With("requestState", "").With("task", "")
+		req = req.With("inputResponses", "", "requestState", "", "task", "")
 	}
 	return req.WithoutModernMeta()
 }

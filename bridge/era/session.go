@@ -149,6 +149,13 @@ func (s *session) initialize(ctx context.Context, req framing.Message, caller br
 			return translated, nil
 		}
 	}
+	if modernVersionIn(resp) != "" { // it knows what we sent, so this process may do
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if translated, ok := s.translate(ctx, s.current(), req, caller); ok {
+			return translated, nil
+		}
+	}
 	if accepted || !isVerdict(err) || s.redial(ctx) != nil {
 		return resp, err
 	}

@@ -13,9 +13,9 @@ func (c *legacyClient) toLegacy(version string, req, resp framing.Message) frami
 		}
 		return resp
 	}
-	resp = withoutMeta(resp.With("resultType", ""), framing.MetaServer)
+	resp = resp.With("resultType", "", "_meta", metaWithout(resp, framing.MetaServer))
 	if isCacheable(req.Method()) {
-		resp = resp.With("ttlMs", "").With("cacheScope", "")
+		resp = resp.With("ttlMs", "", "cacheScope", "")
 	}
 	switch req.Method() {
 	case framing.ListTools:
@@ -35,14 +35,18 @@ func (c *legacyClient) toLegacy(version string, req, resp framing.Message) frami
 	return resp
 }
 
+// metaWithout returns m's _meta without key, or nothing if that was all it had.
+func metaWithout(m framing.Message, key string) framing.JSON {
+	for other := range m.MetaMembers() {
+		if other != key {
+			return m.Get("_meta").With(key, "")
+		}
+	}
+	return ""
+}
+
 func withoutMeta(m framing.Message, key string) framing.Message {
-	if m.Meta(key) == "" {
-		return m
-	}
-	if m = m.WithMeta(key, ""); m.Get("_meta") == "{}" {
-		return m.With("_meta", "")
-	}
-	return m
+	return m.With("_meta", metaWithout(m, key))
 }
 
 func editMember(m framing.Message, key string, edit func(framing.JSON) framing.JSON) framing.Message {

@@ -76,13 +76,14 @@ func (g *greeting) toModern(req, resp framing.Message) (framing.Message, error) 
 	case resp.IsError():
 		return resp, nil
 	}
-	if resp.Get("resultType") == "" {
-		resp = resp.With("resultType", `"complete"`)
-		if isCacheable(req.Method()) {
-			resp = resp.With("ttlMs", "0").With("cacheScope", `"private"`)
-		}
+	kind := resp.Get("resultType").Or(`"complete"`)
+	if isCacheable(req.Method()) && resp.Get("resultType") == "" {
+		resp = resp.With("ttlMs", "0", "cacheScope", `"private"`)
 	}
-	return resp.WithMeta(framing.MetaServer, g.info.Or("")), nil
+	if resp.Get("_meta") != "" {
+		return resp.With("resultType", kind).WithMeta(framing.MetaServer, g.meta.Get(framing.MetaServer)), nil
+	}
+	return resp.With("resultType", kind, "_meta", g.meta), nil
 }
 
 const urlKeyPrefix = "url"
