@@ -8,6 +8,9 @@ import (
 
 // WrapsOutput reports whether LegacyTool puts the tool's output under "result".
 func WrapsOutput(tool framing.JSON) bool {
+	if !strings.Contains(string(tool), "outputSchema") { // which spares most tools a scan
+		return false
+	}
 	output := tool.Get("outputSchema")
 	return output.IsSet() && output.Get("type") != `"object"`
 }
@@ -20,9 +23,12 @@ func LegacyTool(tool framing.JSON) framing.JSON {
 		tool = tool.With("outputSchema", framing.Object("$schema", output.Get("$schema"), "type", `"object"`,
 			"properties", framing.Object("result", moved(output.With("$schema", ""), 0)), "required", `["result"]`))
 	}
-	for _, key := range []string{"inputSchema", "outputSchema"} {
+	for key, schema := range tool.Members() {
+		if key != "inputSchema" && key != "outputSchema" || !strings.Contains(string(schema), "true") && !strings.Contains(string(schema), "false") {
+			continue
+		}
 		var pairs []framing.JSON
-		schema, changed := tool.Get(key), false
+		changed := false
 		for name, property := range schema.Get("properties").Members() {
 			changed = changed || booleanSchemas[property] != ""
 			pairs = append(pairs, framing.JSON(name), booleanSchemas[property].Or(property))

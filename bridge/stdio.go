@@ -160,8 +160,15 @@ func (s *Stdio) dispatch(m framing.Message, err error, calls *sync.WaitGroup, re
 	case err != nil:
 		s.Log.Warn("dropped a notification", "method", m.Method(), "cause", err)
 	case m.IsRequest():
-		call := s.prepareCall(peer, m, reply)
-		calls.Go(func() { GrowStack(); defer leave(); call() })
+		call := s.prepareCall(peer, m)
+		calls.Go(func() {
+			GrowStack()
+			resp, ok := call()
+			// Its place and its id are free before the client can hear of it.
+			if leave(); ok {
+				reply(resp)
+			}
+		})
 	default:
 		before, done := s.takeTurn()
 		s.work.Go(func() { defer leave(); s.notify(peer, m, before, done) })
@@ -194,7 +201,7 @@ func (s *Stdio) takeTurn() (before <-chan struct{}, done func()) {
 	return before, sync.OnceFunc(func() { close(turn) })
 }
 
-func (s *Stdio) prepareCall(peer Peer, req framing.Message, reply func(framing.Message)) func() {
+func (s *Stdio) prepareCall(peer Peer, req framing.Message) func() (resp framing.Message, ok bool) {
 	parent := s.calling
 	if req.Method() == framing.Listen {
 		parent = s.listens
@@ -205,7 +212,7 @@ func (s *Stdio) prepareCall(peer Peer, req framing.Message, reply func(framing.M
 		_, done = s.takeTurn()
 		before = nil // it starts afresh, also after a handshake that hangs
 	}
-	return func() {
+	return func() (framing.Message, bool) {
 		defer done()
 		defer end()
 		if before != nil && !IsClosed(before) {
@@ -215,9 +222,7 @@ func (s *Stdio) prepareCall(peer Peer, req framing.Message, reply func(framing.M
 			}
 		}
 		resp, err := peer.Call(ctx, req, s)
-		if resp, ok := Respond(ctx, req, resp, err); ok {
-			reply(resp)
-		}
+		return Respond(ctx, req, resp, err)
 	}
 }
 
@@ -237,7 +242,8 @@ func (s *Stdio) Tell(n framing.Message) {
 		limit = MaxBacklog
 	}
 	if s.backlog.Load() < limit {
-		s.enqueue(n, n.Len(), &s.backlog)
+		text := n.String() // which takes a tenth of a small Message's memory
+		s.enqueue(strings.NewReader(text), len(text), &s.backlog)
 	} else if listen := n.Meta(framing.MetaSubscription); listen != "" {
 		s.client.calls.end(listen, ErrFellBehind)
 	} else {

@@ -180,6 +180,9 @@ func (m Message) write(out func(string)) {
 	}
 }
 
+// Overhead is about what a Message takes in memory beside its Len.
+const Overhead = 1024
+
 // Len returns the size of m in bytes.
 func (m Message) Len() (size int) {
 	m.write(func(piece string) { size += len(piece) })

@@ -31,9 +31,11 @@ type param struct {
 // array without the tools whose annotations are invalid, and says why for each.
 func (x *ParamIndex) Learn(tools JSON) (valid JSON, faults []error) {
 	return tools.MapItems(func(tool JSON) JSON {
-		name := strings.Clone(tool.Get("name").Text())
+		name := tool.Get("name").Text()
 		params, err := readParams(tool)
-		x.tools.Store(name, params)
+		if old, known := x.lookup(name); !known || old != nil || params != nil {
+			x.tools.Store(strings.Clone(name), params)
+		}
 		if err != nil {
 			faults = append(faults, fmt.Errorf("tool %q: %w", name, err))
 			return ""
@@ -87,8 +89,7 @@ func readParams(tool JSON) ([]param, error) {
 // mayAnnotate spares most tools the walk. The key could also be spelled with escapes.
 func mayAnnotate(j JSON) bool {
 	text := string(j)
-	return strings.Contains(text, annotation) || strings.Contains(text, `\u002`) ||
-		strings.Contains(text, `\u006`) || strings.Contains(text, `\u007`)
+	return strings.Contains(text, annotation) || strings.Contains(text, `\u00`)
 }
 
 type paramWalk struct {

@@ -16,17 +16,28 @@ const (
 // Its error is a *BadMessage.
 func Parse(text string) (Message, error) {
 	text = trim(text)
-	m, err := parse(text)
+	m, err := parse(oneLine(text))
 	if err != nil {
 		var remains salvager
 		remains.feed([]byte(text))
 		return Message{}, remains.report(err)
 	}
-	if strings.IndexByte(text, '\n') >= 0 || strings.IndexByte(text, '\r') >= 0 {
-		// In valid JSON a line break can only be white space between tokens.
-		return parse(strings.ReplaceAll(strings.ReplaceAll(text, "\r", ""), "\n", ""))
-	}
 	return m, nil
+}
+
+// oneLine turns line breaks into tabs, which changes nothing else: both are white space
+// between tokens, and both are errors inside a string.
+func oneLine(text string) string {
+	if strings.IndexByte(text, '\n') < 0 && strings.IndexByte(text, '\r') < 0 {
+		return text
+	}
+	line := []byte(text)
+	for i, c := range line {
+		if c == '\n' || c == '\r' {
+			line[i] = '\t'
+		}
+	}
+	return ownedString(line)
 }
 
 // IsBatch reports whether text is a JSON-RPC batch, as revision 2025-03-26 allows.

@@ -40,7 +40,7 @@ func TestWithRemovesRepeatsOfItsKey(t *testing.T) {
 
 func TestPrettyPrintedBecomesOneLine(t *testing.T) {
 	m := mustParse(t, "\uFEFF{\r\n \"jsonrpc\": \"2.0\",\r\n \"method\": \"a\\nb\"\r\n}\r\n")
-	if want := `{ "jsonrpc": "2.0", "method": "a\nb"}`; m.String() != want {
+	if want := "{\t\t \"jsonrpc\": \"2.0\",\t\t \"method\": \"a\\nb\"\t\t}"; m.String() != want {
 		t.Errorf("got %s, want %s", m, want)
 	}
 }

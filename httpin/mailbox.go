@@ -83,3 +83,5 @@ func (b *mailbox) withdraw(id framing.JSON) bool {
 	}
 	return i >= 0
 }
+
+func cost(m framing.Message) int { return m.Len() + framing.Overhead }

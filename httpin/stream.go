@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +16,6 @@ import (
 const (
 	keepAliveEvery = 15 * time.Second
 	stallLimit     = 30 * time.Second // for a client that does not read, or does not send
-	queueOverhead  = 512              // what a queued message costs beside its text
 )
 
 var headerJSON = []string{typeJSON}
@@ -41,7 +41,7 @@ type stream struct {
 	pump      sync.WaitGroup
 
 	mu      sync.Mutex
-	queue   []framing.Message
+	queue   []string // as text, which takes a tenth of a small Message's memory
 	backlog int
 	pumping bool
 	closed  bool
@@ -83,7 +83,8 @@ func (s *stream) offer(m framing.Message) bool {
 		return false
 	}
 	if hasRoom(s.backlog, m) {
-		s.queue, s.backlog = append(s.queue, m), s.backlog+cost(m)
+		text := m.String()
+		s.queue, s.backlog = append(s.queue, text), s.backlog+len(text)
 		s.startPump()
 	} else if s.overflow != nil && !bridge.Expendable(m) {
 		s.overflow(bridge.ErrFellBehind)
@@ -95,8 +96,6 @@ func (s *stream) offer(m framing.Message) bool {
 func hasRoom(backlog int, m framing.Message) bool {
 	return m.IsRequest() || backlog < bridge.MaxBacklog || !bridge.Expendable(m) && backlog < 2*bridge.MaxBacklog
 }
-
-func cost(m framing.Message) int { return m.Len() + queueOverhead }
 
 // Tell implements bridge.Caller for a modern request.
 func (s *stream) Tell(n framing.Message) { s.offer(n) }
@@ -116,15 +115,15 @@ func (s *stream) drain() {
 }
 
 // take returns the next messages to write, or nil when the pump should stop.
-func (s *stream) take(written []framing.Message, first bool) []framing.Message {
+func (s *stream) take(written []string, first bool) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range written {
-		s.backlog -= cost(m)
+	for _, text := range written {
+		s.backlog -= len(text)
 	}
 	batch := s.queue
 	if s.queue = nil; batch == nil && first {
-		return []framing.Message{}
+		return []string{}
 	}
 	if s.pumping = batch != nil; !s.pumping && !s.closed {
 		s.keepAlive.Reset(keepAliveEvery)
@@ -132,28 +131,28 @@ func (s *stream) take(written []framing.Message, first bool) []framing.Message {
 	return batch
 }
 
-func (s *stream) fail(batch []framing.Message) {
+func (s *stream) fail(batch []string) {
 	s.mu.Lock()
 	unwritten := append(batch, s.queue...)
 	s.closed, s.queue = true, nil
 	s.mu.Unlock()
-	for _, m := range unwritten {
-		if m.IsRequest() && s.undelivered != nil {
+	for _, text := range unwritten {
+		if m, _ := framing.Parse(text); m.IsRequest() && s.undelivered != nil {
 			s.undelivered(m)
 		}
 	}
 }
 
 // writeEvents notices a failure when it flushes: the response's buffer keeps the first error.
-func (s *stream) writeEvents(batch []framing.Message) error {
+func (s *stream) writeEvents(batch []string) error {
 	s.startEvents()
 	if len(batch) == 0 {
 		_, _ = io.WriteString(s.w, ": keep-alive\n\n")
 	}
 	out := newPatientWriter(s.w)
 	defer out.release()
-	for _, m := range batch {
-		_ = framing.WriteEvent(out, m)
+	for _, text := range batch {
+		_ = framing.WriteEvent(out, strings.NewReader(text))
 	}
 	if err := out.Flush(); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -25,7 +26,8 @@ type legacyClient struct {
 	end        context.CancelCauseFunc
 	modernOnly bool
 	feeds      feeds
-	wrapped    sync.Map // the names of tools whose output is wrapped in an object
+	wrapped    sync.Map    // the names of tools whose output is wrapped in an object
+	wraps      atomic.Bool // there has been one
 
 	mu    sync.Mutex
 	terms terms

@@ -55,10 +55,11 @@ func editMember(m framing.Message, key string, edit func(framing.JSON) framing.J
 
 // legacyTool also notes whether the tool's results have to be wrapped as its schema is.
 func (c *legacyClient) legacyTool(tool framing.JSON) framing.JSON {
-	if name := tool.Get("name").Clone().Text(); bridge.WrapsOutput(tool) {
-		c.wrapped.Store(name, true)
-	} else {
-		c.wrapped.Delete(name)
+	if bridge.WrapsOutput(tool) {
+		c.wrapped.Store(tool.Get("name").Clone().Text(), true)
+		c.wraps.Store(true)
+	} else if c.wraps.Load() {
+		c.wrapped.Delete(tool.Get("name").Text())
 	}
 	return bridge.LegacyTool(tool)
 }

@@ -202,6 +202,7 @@ func (d *dedupe) finish(id key, r *run) {
 	d.used.put(id, use{r.call, r.err != nil || !needsInput(r.resp)}, 0)
 	d.outcomes.take(id) // an earlier round's question
 	if size := r.resp.Len(); size <= maxResultBytes/4 {
-		d.outcomes.put(id, r.outcome, size)
+		// The id is a piece of the request, all of which it would keep in memory.
+		d.outcomes.put(id, outcome{r.resp.WithID("0"), r.err}, size+framing.Overhead)
 	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -287,4 +288,15 @@ func TestGuardRequireIdempotencyKey(t *testing.T) {
 		kit.Equal(t, "required", tools[2].Get("inputSchema", "required"), `["n","idempotency_key"]`)
 		kit.Equal(t, "type", tools[2].Get("inputSchema", "properties", "idempotency_key", "type"), `"string"`)
 	})
+}
+
+func TestDedupeDoesNotKeepRequests(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	b := kit.Start(t, kit.Setup{Command: "serve", Client: kit.Legacy, Server: kit.Legacy}.With("--dedupe"))
+	c, filler := b.Client(), strings.Repeat("x", 2<<20)
+	for n := range 60 {
+		kit.Succeeded(t, c.Tool("say", fmt.Sprintf(`{"text":"short","idempotency_key":"key %d","filler":"%s"}`, n, filler)))
+	}
+	b.StayedUnder(80)
 }
