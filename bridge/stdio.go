@@ -222,6 +222,10 @@ func (s *Stdio) prepareCall(peer Peer, req framing.Message) func() (resp framing
 			}
 		}
 		resp, err := peer.Call(ctx, req, s)
+		if err != nil && ctx.Err() == nil && framing.CodeOf(err) == framing.CodeUnavailable {
+			// Many clients show only that the server failed, but keep its stderr.
+			s.Log.Warn("a request failed", "method", req.Method(), "cause", err)
+		}
 		return Respond(ctx, req, resp, err)
 	}
 }

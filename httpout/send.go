@@ -17,8 +17,9 @@ import (
 	"mcp-bridge/framing"
 )
 
-// retryFor is how long a request that cannot have run is tried again.
-const retryFor = 5 * time.Second
+// retryFor is how long a request that cannot have run is tried again. It is a little under
+// what calls get at the end of input, so that a script sees the real cause.
+const retryFor = 4500 * time.Millisecond
 
 // errTransport marks a failure of the way to the server, which the breaker counts.
 var errTransport = errors.New("transport failure")
@@ -133,7 +134,9 @@ func (r *Remote) explain(err error) error {
 	case isDialFailure(err):
 		return bridge.Mark(unavailable("cannot reach %s: %w\nhint: check that the server is running and the URL is right; "+
 			"desktop clients drop the proxy variables, so a proxy may need --proxy", r.origin, err), errTransport)
-	case untrusted || notTLS:
+	case notTLS:
+		return bridge.Mark(unavailable("%s does not speak TLS\nhint: try the URL with http://", r.origin), errTransport)
+	case untrusted:
 		return bridge.Mark(unavailable("cannot connect securely to %s: %w", r.origin, err), errTransport)
 	}
 	return r.broken(err)

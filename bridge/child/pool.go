@@ -55,8 +55,8 @@ func (p *Pool) Launch(failed func(error)) error {
 		unused := p.spare == spare && !p.closed
 		p.mu.Unlock()
 		if ended && unused && spare.ExitCode() >= 0 {
-			failed(fmt.Errorf("the server exited at once (%s)\nhint: run %q by itself to see why; a stdio server stays and waits for input",
-				spare.cmd.ProcessState, p.command.Args[0]))
+			failed(fmt.Errorf("the server exited at once (%s)\nhint: run the command by itself to see why; a stdio server stays and waits for input",
+				spare.cmd.ProcessState))
 		}
 	})
 	return nil

@@ -41,10 +41,10 @@ type legacyServer struct {
 // A greeting is what the server said to initialize.
 type greeting struct{ version, meta, capabilities, instructions framing.JSON }
 
-func (r *Router) newLegacyServer(ctx context.Context, dial bridge.Dial, req framing.Message) *legacyServer {
+func (r *Router) newLegacyServer(ctx context.Context, req framing.Message) *legacyServer {
 	s := &legacyServer{router: r, home: new(bridge.Relay), owners: newOwners(), setting: semaphore.NewWeighted(1)}
 	s.life, s.end = context.WithCancelCause(r.life)
-	s.conn = bridge.Redial(ctx, dial, s.home, s.listens.any)
+	s.conn = bridge.Redial(ctx, r.Dial, s.home, s.listens.any)
 	s.parking.flights, s.listens.open, s.listens.counts = map[string]*flight{}, map[*listen]bool{}, map[string]int{}
 	s.level.Store(int64(len(logLevels)))
 	s.client = req.Meta(framing.MetaClient).Or(anonymous).Clone()

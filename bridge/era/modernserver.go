@@ -9,9 +9,9 @@ import (
 	"mcp-bridge/framing"
 )
 
-func (r *Router) newModernServer(ctx context.Context, dial bridge.Dial) bridge.Conn {
+func (r *Router) newModernServer(ctx context.Context) bridge.Conn {
 	home := new(bridge.Relay)
-	return r.modernServerOn(bridge.Redial(ctx, dial, home, func() bool { return false }), home)
+	return r.modernServerOn(bridge.Redial(ctx, r.Dial, home, func() bool { return false }), home)
 }
 
 // modernServerOn returns the conversation of modern clients with a modern server. It

@@ -47,7 +47,7 @@ func (r *Router) findEra(caller context.Context, req framing.Message) error {
 	}
 	ctx, cancel := context.WithTimeout(bridge.WithIdentity(r.life, bridge.Identity(caller)), handshakeWithin)
 	defer cancel()
-	server := r.newLegacyServer(ctx, r.Dial, req)
+	server := r.newLegacyServer(ctx, req)
 	found, greeted, err := probe(ctx, server, req)
 	if err != nil || found == modern && greeted {
 		server.Close() // a process stays in the era of the first message it understood

@@ -9,6 +9,7 @@ package era
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -164,9 +165,9 @@ func (r *Router) acquire(ctx context.Context, req framing.Message) (*shared, err
 	defer r.mu.Unlock()
 	s := r.shared[r.audienceOf(ctx, req)]
 	if s == nil && r.era == modern {
-		s = r.add(ctx, req, r.newModernServer(ctx, r.Dial))
+		s = r.add(ctx, req, r.newModernServer(ctx))
 	} else if s == nil {
-		s = r.add(ctx, req, r.newLegacyServer(ctx, r.Dial, req))
+		s = r.add(ctx, req, r.newLegacyServer(ctx, req))
 	}
 	s.users++
 	return s, nil
@@ -174,7 +175,7 @@ func (r *Router) acquire(ctx context.Context, req framing.Message) (*shared, err
 
 func (r *Router) add(ctx context.Context, req framing.Message, conn bridge.Conn) *shared {
 	s := &shared{Conn: conn, audience: r.audienceOf(ctx, req), lastUsed: time.Now()}
-	s.audience.client = framing.Quote(s.audience.client).Text() // a copy, so that req can go
+	s.audience.client, s.audience.capabilities = strings.Clone(s.audience.client), s.audience.capabilities.Clone() // so that req can go
 	r.shared[s.audience] = s
 	return s
 }

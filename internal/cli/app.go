@@ -112,6 +112,8 @@ func noCommand(c *cli.Context) error {
 func badFlag(c *cli.Context, err error, _ bool) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	switch word, _, spaced := strings.Cut(name, " "); {
+	case !unknown && strings.HasSuffix(name, "parse error"):
+		return usageError("%v\nhint: a duration needs its unit, as in 30s or 5m, and a number has only digits", err)
 	case !unknown:
 		return usageError("%v\nhint: \"%s --help\" shows how flags are written", err, c.Command.HelpName)
 	case spaced: // the rest may be a secret
