@@ -129,10 +129,10 @@ func (s *Set) layers(name string, log *slog.Logger) (layers []layer) {
 		layers = append(layers, func(next bridge.Peer, tools *catalogue) bridge.Peer { return tools.guard(next, listedOnly) })
 	}
 	add(filters, c.filter)
+	add(len(c.RequireKey) > 0, c.requireKey) // it edits definitions, which pins must see unedited
 	if c.PinFile != "" {
 		layers = append(layers, (&pins{path: pinPath(c.PinFile, name), target: c.Target, log: log}).guard)
 	}
-	add(len(c.RequireKey) > 0, c.requireKey)
 	add(c.Validate, c.validate)
 	add(len(c.Confirm) > 0, func(next bridge.Peer) bridge.Peer {
 		return &confirm{Peer: next, globs: c.Confirm, server: name, approvals: s.approvals}

@@ -50,6 +50,17 @@ func TestGuardPinTools(t *testing.T) {
 	})
 }
 
+func TestARequiredKeyIsNoChangeToAPinnedTool(t *testing.T) {
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		s = s.With("--pin-tools", filepath.Join(t.TempDir(), "pins.json"), "--require-idempotency-key", "pay")
+		c := startGuarded(t, s, toolWith("pay")).Client()
+		tools := listedTools(t, c)
+		kit.Equal(t, "tools", namesOf(tools), "pay")
+		kit.Holds(t, fmt.Sprint(tools), "idempotency_key")
+		kit.Succeeded(t, c.Tool("pay", `{"idempotency_key":"a"}`))
+	})
+}
+
 func auditRecords(t *testing.T, path string) (records []kit.JSON) {
 	t.Helper()
 	text, err := os.ReadFile(path)
