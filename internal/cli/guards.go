@@ -2,6 +2,7 @@ package cli
 
 import (
 	"log/slog"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -58,6 +59,9 @@ func newGuards(c *cli.Context, log *slog.Logger) (*guard.Set, error) {
 		"confirm": &config.Confirm, "require-idempotency-key": &config.RequireKey,
 	} {
 		for _, pattern := range c.StringSlice(name) {
+			if strings.ContainsAny(pattern, ",|") { // as one name it would match nothing, and so guard nothing
+				return nil, usageError("--%s takes one pattern, and %q looks like several\nhint: repeat the flag for each; write ? for a comma or bar in a tool's name", name, pattern)
+			}
 			glob, err := bridge.ParseGlob(pattern)
 			if err != nil {
 				return nil, usageError("--%s: %v", name, err)

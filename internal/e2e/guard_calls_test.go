@@ -300,3 +300,12 @@ func TestDedupeDoesNotKeepRequests(t *testing.T) {
 	}
 	b.StayedUnder(80)
 }
+
+func TestGuardsRefuseAListInOneGlob(t *testing.T) {
+	t.Parallel()
+	for flag, list := range map[string]string{"--deny-tool": "a,b", "--confirm": "{a,b}", "--require-idempotency-key": "a|b"} {
+		_, stderr, status := kit.Run(t, "serve", flag, list, "--", kit.Example(t))
+		kit.Equal(t, "status", status, 2)
+		kit.Holds(t, stderr, flag, "repeat the flag")
+	}
+}
