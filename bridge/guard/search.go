@@ -44,6 +44,11 @@ func (c Config) search(next bridge.Peer) bridge.Peer {
 			if !name.IsString() || !args.IsObject() || unambiguous(arguments(req), 0) != nil {
 				return framing.Message{}, advise(`%s needs "name", a string, and "arguments", an object, with no key repeated`, callName)
 			}
+			for key := range arguments(req).Members() {
+				if key != "name" && key != "arguments" { // the tool would run without it
+					return framing.Message{}, advise(`%s has no argument %.40q; put the tool's own arguments inside "arguments"`, callName, key)
+				}
+			}
 			req = req.With("name", name).With("arguments", args)
 		}
 		return next.Call(ctx, req, caller)

@@ -309,3 +309,14 @@ func TestGuardsRefuseAListInOneGlob(t *testing.T) {
 		kit.Holds(t, stderr, flag, "repeat the flag")
 	}
 }
+
+func TestCallToolDropsNoArgument(t *testing.T) {
+	kit.Each(t, func(t *testing.T, s kit.Setup) {
+		g := startGuarded(t, s.With("--tool-search", "--dedupe"), toolWith("pay"))
+		c := g.Client()
+		for _, arguments := range []string{`{"name":"pay","n":1}`, `{"name":"pay","arguments":{"n":1},"idempotency_key":"a"}`} {
+			wantToolError(t, c.Tool("call_tool", arguments), "own arguments inside")
+		}
+		g.wantRuns(0)
+	})
+}
