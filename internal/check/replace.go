@@ -35,6 +35,9 @@ func (e entry) newReplacement(url string) *replacement {
 	}
 	for name, value := range e.Env {
 		r.Env[name] = Redact(redact(name, value))
+		if secretWord().MatchString(name) && !onlyNames().MatchString(value) { // too weak a sign for a warning
+			r.Env[name] = mask
+		}
 	}
 	carried := []string{"type", "command", "args", "env", "envFile", "env_vars", "url", r.client.HeadersKey(), "env_http_headers", "bearer_token_env_var"}
 	r.left = slices.DeleteFunc(slices.Sorted(maps.Keys(e.Fields)), func(key string) bool { return slices.Contains(carried, key) })
@@ -61,7 +64,7 @@ func (e entry) remote() *replacement {
 // header adds a header. A written-out value is not repeated, whatever it looks like; it goes
 // to the environment, where the list of processes does not show it.
 func (r *replacement) header(name, value string) {
-	if value = strings.TrimSpace(value); !strings.Contains(value, "${") || Redact(value) != value {
+	if value = strings.TrimSpace(value); !onlyNames().MatchString(value) || Redact(value) != value {
 		variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_HEADER"
 		r.Env[variable] = mask
 		if strings.HasPrefix(value, "Bearer ") {

@@ -20,6 +20,9 @@ var (
 	knownToken  = lazy(`\b(gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_(live|test)_|AKIA|AIza|eyJ)[\w.-]{16,}`)
 	urlPassword = lazy(`(://[^/\s:@]*:)([^/\s]+)@`)
 	namedValue  = lazy(`([\w.-]+)("?\s*[=:]\s*"?)((?:(?i:bearer|basic|token) +)?(?:\$\{[^}]*\}|[^\s&"',;?]+))`)
+	urlUser     = lazy(`://[^/\s:@?]+@`)
+	secretWord  = lazy(`(?i)token|secret|pass|pwd|credential|auth|cookie|key`)
+	onlyNames   = lazy(`(?i)^((bearer|basic|token) +)?\$\{[^}]*\}$`)
 	randomRun   = lazy(`\b[[:alnum:]]{24,}\b|/[[:xdigit:]-]{36}\b`)
 )
 
@@ -48,7 +51,8 @@ func redactText(s string) string {
 // Redact masks what may be a secret in text that is about to be printed. It errs towards masking:
 // some servers' addresses hold a key in their path.
 func Redact(s string) string {
-	return randomRun().ReplaceAllStringFunc(redactText(s), func(run string) string {
+	s = urlUser().ReplaceAllString(redactText(s), "://"+mask+"@") // a user with no password is often a token
+	return randomRun().ReplaceAllStringFunc(s, func(run string) string {
 		if !strings.ContainsAny(run, "0123456789") {
 			return run
 		}
