@@ -123,6 +123,10 @@ func (e entry) values() []value {
 			values = append(values, value{[]string{key, name}, name, table[name]})
 		}
 	}
+	auth, _ := e.Fields["auth"].(map[string]any) // Cursor's OAuth client
+	if secret, ok := auth["CLIENT_SECRET"].(string); ok {
+		values = append(values, value{[]string{"auth", "CLIENT_SECRET"}, "CLIENT_SECRET", secret})
+	}
 	return values
 }
 
