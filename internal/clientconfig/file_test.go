@@ -97,8 +97,8 @@ func TestLaunch(t *testing.T) {
 		"input": {"command": "x", "args": ["${input:key}"]},
 		"no file": {"command": "x", "envFile": "absent"}}}`)
 	project := filepath.Dir(filepath.Dir(f.Path))
-	write(t, filepath.Join(project, ".env"), "\uFEFFA=p$ss#1\r\n# no=1\r\nexport B = \"x # y\\nz\" # why\r\nC='q'\nD=\nE=a b # c")
-	want := Launch{[]string{"x"}, []string{"A=p$ss#1", "B=x # y\nz", "C=q", "D=", "E=a b", "A=1.0"}, filepath.Join(project, "sub")}
+	write(t, filepath.Join(project, ".env"), "\uFEFFA=p$ss#1\r\n# no=1\r\nexport B = \"x # y\\nz\" # why\r\nC='q'\nD=\nE= a b # c\nF= # fill in")
+	want := Launch{[]string{"x"}, []string{"A=p$ss#1", "B=x # y\nz", "C=q", "D=", "E=a b", "F=", "A=1.0"}, filepath.Join(project, "sub")}
 	if got, err := f.Launch(f.Entries[0]); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}

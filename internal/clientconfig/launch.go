@@ -135,9 +135,9 @@ func (e *Entry) expand(s string, path ...string) string {
 // parseEnvFile reads lines of NAME=VALUE, with an optional "export", quotes and comments.
 // It expands no variables, so that a password keeps its dollar signs.
 func parseEnvFile(text string) (env []string) {
-	line := regexp.MustCompile(`(?m)^[ \t\x{FEFF}]*(?:export +)?([\w.-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?))(?:[ \t]+#.*)?[ \t\r]*$`)
+	line := regexp.MustCompile(`(?m)^[ \t\x{FEFF}]*(?:export +)?([\w.-]+)[ \t]*=(?:[ \t]*"([^"]*)"|[ \t]*'([^']*)'|(.*?))(?:[ \t]+#.*)?[ \t\r]*$`)
 	for _, m := range line.FindAllStringSubmatch(text, -1) {
-		env = append(env, m[1]+"="+strings.ReplaceAll(m[2], `\n`, "\n")+m[3]+m[4])
+		env = append(env, m[1]+"="+strings.ReplaceAll(m[2], `\n`, "\n")+m[3]+strings.TrimSpace(m[4]))
 	}
 	return env
 }
