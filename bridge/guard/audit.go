@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
@@ -138,7 +139,7 @@ var secretWords = []string{
 
 func looksSecret(key string, value framing.JSON) bool {
 	key = strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ' ' || r == '.' {
+		if r == ' ' || unicode.IsPunct(r) {
 			return -1
 		}
 		return r

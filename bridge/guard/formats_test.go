@@ -132,3 +132,9 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestMaskIgnoresAnyPunctuationInAKey(t *testing.T) {
+	if got := maskSecrets(`{"api:key":"a","private/key":"b"}`, 0); got != `{"api:key":"[masked]","private/key":"[masked]"}` {
+		t.Errorf("got %s", got)
+	}
+}
