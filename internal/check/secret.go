@@ -14,16 +14,19 @@ func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
+// reference matches a variable, unless it has a default, which is a written value.
+const reference = `\$\{[^}:]*(:[^-}][^}]*|:-)?\}`
+
 // In noSecret, "-}" is what follows the colon of ${API_KEY:-}.
 var (
 	secretName  = lazy(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|bearer|(api|access|private|secret)_?key|(^|[-_.])(key|pat|pass|pwd|auth|sig|auth[-_]header))$`)
-	noSecret    = lazy(`(?i)^(|-\}|true|false|none|~?[./].*|[a-z]:\\.*|((bearer|basic|token) +)?(\$\{[^}]*\}|<secret>))$`)
+	noSecret    = lazy(`(?i)^(|-\}|true|false|none|~?[./].*|[a-z]:\\.*|((bearer|basic|token) +)?(` + reference + `|<secret>))$`)
 	knownToken  = lazy(`\b(gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_(live|test)_|AKIA|AIza|eyJ)[\w.-]{16,}`)
 	urlPassword = lazy(`(://[^/\s:@]*:)([^/\s]+)@`)
 	namedValue  = lazy(`([\w.-]+)("?\s*[=:]\s*"?)((?:(?i:bearer|basic|token) +)?(?:\$\{[^}]*\}|[^\s&"',;?]+))`)
 	urlUser     = lazy(`://[^/\s:@?]+@`)
 	secretWord  = lazy(`(?i)token|secret|pass|pwd|credential|auth|cookie|key`)
-	onlyNames   = lazy(`(?i)^((bearer|basic|token) +)?\$\{[^}]*\}$`)
+	onlyNames   = lazy(`(?i)^((bearer|basic|token) +)?` + reference + `$`)
 	randomRun   = lazy(`\b[[:alnum:]]{24,}\b|/[[:xdigit:]-]{36}\b`)
 )
 

@@ -86,6 +86,8 @@ func TestCheckFileFindsEachFault(t *testing.T) {
 			"warning secret,warning deprecated-sse"},
 		"secret of an OAuth client": {cursor, `{"url": "https://x.example", "auth": {"CLIENT_ID": "a", "CLIENT_SECRET": "hunter2"}}`, "warning secret"},
 		"empty default":             {code, `{"command": PROGRAM, "env": {"API_KEY": "${API_KEY:-}"}}`, ""},
+		"secret as a default": {code, `{"type": "sse", "url": "https://x.example", "headers": {"Authorization": "Bearer ${T:-hunter2}"}}`,
+			"warning secret,warning deprecated-sse"},
 		"secrets in a remote": {desktop, `{"url": "https://x.example/s/hunter2hunter2hunter2hunter2/mcp?api_key=hunter2", "headers": {"X-Odd": "hunter2"}}`,
 			"warning secret,error needs-bridge"},
 		"secrets in mcp-remote": {code, `{"command": PROGRAM, "args": ["mcp-remote", "https://x.example", "--header", "Authorization:", "Bearer", "hunter2", "--odd", "hunter2"]}`,
