@@ -45,11 +45,16 @@ func (e entry) checkCommand() {
 		if bare && e.file.Client == clientconfig.ClaudeDesktop && !slices.Contains([]string{"/bin", "/usr/bin", "/usr/local/bin"}, filepath.Dir(found)) {
 			e.add(Note, "short-path", fmt.Sprintf("a desktop application may have a shorter PATH than this shell, and miss %q", command), fmt.Sprintf("write %q", found), "command")
 		}
+	case strings.TrimSpace(command) != command:
+		e.add(Error, "command-not-found", `"command" begins or ends with white space`, "remove it", "command")
 	case hasArgs && (bare || e.find(program, dir) != ""):
 		e.add(Error, "unsplit-arguments", `"command" holds arguments too`, fmt.Sprintf(`write %q, and give each argument its own string in "args"`, Redact(program)), "command")
 	case bare:
 		e.add(Error, "command-not-found", fmt.Sprintf("%q is not on the PATH", Redact(command)), "install it, or give its full path", "command")
 	default:
+		if hasArgs {
+			program += " …" // the rest of a path, or arguments that may be secret
+		}
 		e.add(Error, "command-not-found", fmt.Sprintf("there is no program at %q", Redact(program)), "give the full path of an executable file, with no ~ or $HOME", "command")
 	}
 }
