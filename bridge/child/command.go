@@ -5,6 +5,7 @@
 package child
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -51,8 +52,9 @@ func (c Command) Find() (string, error) {
 		}
 	}
 	hint := `desktop clients start commands with a short PATH; give the full path, as "which ` + name + `" prints it`
-	switch {
-	case strings.Contains(name, " ") && len(c.Args) == 1:
+	switch first, _, spaced := strings.Cut(name, " "); {
+	case spaced && len(c.Args) == 1:
+		name = first + " …" // the rest may hold a secret
 		hint = "if that is a command with its arguments, give them as separate words, without quotes around the whole"
 	case !bare:
 		hint = "check the path, and that the file is executable; a script may need its interpreter in front"
@@ -60,12 +62,13 @@ func (c Command) Find() (string, error) {
 	if bare {
 		return "", fmt.Errorf("start %q: not found in PATH (%s)\nhint: %s", name, c.path(), hint)
 	}
-	return "", fmt.Errorf("start %q: %w\nhint: %s", name, unwrapExec(cause), hint)
+	return "", fmt.Errorf("start %q: %w\nhint: %s", name, innermost(cause), hint)
 }
 
-func unwrapExec(err error) error {
-	if wrapped, ok := err.(*exec.Error); ok { //nolint:errorlint // only the outer layer repeats the name
-		return wrapped.Err
+// innermost drops the layers of an error that repeat the name.
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
 	}
 	return err
 }
