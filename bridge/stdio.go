@@ -41,6 +41,7 @@ type Stdio struct {
 	unread   atomic.Int64 // bytes of all else
 	drained  chan struct{}
 	work     sync.WaitGroup
+	workers  Workers
 	calling  context.Context
 	listens  context.Context
 	lagging  sync.Once
@@ -161,8 +162,9 @@ func (s *Stdio) dispatch(m framing.Message, err error, calls *sync.WaitGroup, re
 		s.Log.Warn("dropped a notification", "method", m.Method(), "cause", err)
 	case m.IsRequest():
 		call := s.prepareCall(peer, m)
-		calls.Go(func() {
-			GrowStack()
+		calls.Add(1)
+		s.workers.Go(func() {
+			defer calls.Done()
 			resp, ok := call()
 			// Its place and its id are free before the client can hear of it.
 			if leave(); ok {

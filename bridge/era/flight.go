@@ -126,15 +126,14 @@ func stageOf(req framing.Message, round int) stage {
 }
 
 func (f *flight) send() {
-	ctx, stop := context.WithCancelCause(f.server.life)
+	ctx, stop := context.WithCancelCause(context.Background()) // closing the server ends its calls too
 	f.stop = stop
-	go func() {
-		bridge.GrowStack()
+	f.server.workers.Go(func() {
 		defer stop(nil)
 		resp, err := f.server.conn.Call(ctx, f.server.toLegacy(f.request), f)
 		f.server.owners.leave(&f.suspect, err == nil)
 		f.finish(outcome{resp, err})
-	}()
+	})
 }
 
 // finish records the first outcome, and lets go of the questions that are left.

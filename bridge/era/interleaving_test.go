@@ -195,6 +195,7 @@ func withModel(t *testing.T, m *model, test func(t *testing.T, router *Router)) 
 	synctest.Test(t, func(t *testing.T) {
 		m.runs = map[string]int{}
 		router := New(Options{Dial: m.dial, Log: quietLog})
+		defer time.Sleep(time.Second) // for the spare workers to go
 		defer m.work.Wait()
 		defer router.Close()
 		test(t, router)

@@ -33,6 +33,7 @@ type legacyServer struct {
 	level     atomic.Int64 // the lowest severity asked of the server
 	setting   *semaphore.Weighted
 
+	workers bridge.Workers
 	owners  *owners
 	parking parking
 	listens listens

@@ -47,10 +47,12 @@ type Router struct {
 	rootsNotice sync.Once
 	parked      *bridge.Load // calls that wait for a retry
 
-	mu         sync.Mutex
-	era        generation // as modern clients find it
-	modernOnly bool       // as legacy clients find it
-	shared     map[audience]*shared
+	mu          sync.Mutex
+	era         generation // as modern clients find it
+	modernOnly  bool       // as legacy clients find it
+	shared      map[audience]*shared
+	last        *shared // of the latest request, and nil once any is dropped
+	lastSpelled audience
 }
 
 // An audience is the modern requests that may share a conversation.
@@ -58,6 +60,11 @@ type audience struct {
 	identity     string
 	client       string
 	capabilities framing.JSON
+}
+
+// clone lets the request go that a was read from.
+func (a audience) clone() audience {
+	return audience{a.identity, strings.Clone(a.client), a.capabilities.Clone()}
 }
 
 type shared struct {
@@ -114,7 +121,7 @@ func (r *Router) Reclaim() bool {
 		}
 	}
 	if oldest != nil {
-		delete(r.shared, oldest.audience)
+		r.remove(oldest)
 	}
 	r.mu.Unlock()
 	if oldest != nil {
@@ -163,6 +170,12 @@ func (r *Router) acquire(ctx context.Context, req framing.Message) (*shared, err
 		}
 	}
 	defer r.mu.Unlock()
+	// A client spells its _meta the same way each time, and reading that is slower than comparing it.
+	spelled := audience{bridge.Identity(ctx), string(req.Meta(framing.MetaClient)), req.Meta(framing.MetaCapabilities)}
+	if r.last != nil && spelled == r.lastSpelled {
+		r.last.users++
+		return r.last, nil
+	}
 	s := r.shared[r.audienceOf(ctx, req)]
 	if s == nil && r.era == modern {
 		s = r.add(ctx, req, r.newModernServer(ctx))
@@ -170,14 +183,19 @@ func (r *Router) acquire(ctx context.Context, req framing.Message) (*shared, err
 		s = r.add(ctx, req, r.newLegacyServer(ctx, req))
 	}
 	s.users++
+	r.last, r.lastSpelled = s, spelled.clone()
 	return s, nil
 }
 
 func (r *Router) add(ctx context.Context, req framing.Message, conn bridge.Conn) *shared {
-	s := &shared{Conn: conn, audience: r.audienceOf(ctx, req), lastUsed: time.Now()}
-	s.audience.client, s.audience.capabilities = strings.Clone(s.audience.client), s.audience.capabilities.Clone() // so that req can go
+	s := &shared{Conn: conn, audience: r.audienceOf(ctx, req).clone(), lastUsed: time.Now()}
 	r.shared[s.audience] = s
 	return s
+}
+
+func (r *Router) remove(s *shared) {
+	delete(r.shared, s.audience)
+	r.last = nil
 }
 
 // audienceOf keeps applications apart on a legacy server, which holds state for its one client.
@@ -199,7 +217,7 @@ func (r *Router) release(s *shared, req framing.Message, forget bool) {
 	unwanted := translated && (r.OneClient && !s.used || server.greeting.Load() == nil)
 	drop := (forget || unwanted) && s.users == 0 && r.shared[s.audience] == s
 	if drop {
-		delete(r.shared, s.audience)
+		r.remove(s)
 	}
 	if drop && forget && len(r.shared) == 0 {
 		r.era = unknown
