@@ -59,7 +59,8 @@ func newGuards(c *cli.Context, log *slog.Logger) (*guard.Set, error) {
 		"confirm": &config.Confirm, "require-idempotency-key": &config.RequireKey,
 	} {
 		for _, pattern := range c.StringSlice(name) {
-			if strings.ContainsAny(pattern, ",|") { // as one name it would match nothing, and so guard nothing
+			// As one name a list matches nothing. That guards nothing, unless it is what is allowed.
+			if name != "allow-tool" && strings.ContainsAny(pattern, ",|") {
 				return nil, usageError("--%s takes one pattern, and %q looks like several\nhint: repeat the flag for each; write ? for a comma or bar in a tool's name", name, pattern)
 			}
 			glob, err := bridge.ParseGlob(pattern)

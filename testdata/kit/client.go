@@ -215,11 +215,23 @@ func (c *Call) Within(limit time.Duration) JSON {
 // as failed and returns "", so any goroutine may call it.
 func (c *Call) Response() JSON {
 	c.client.t.Helper()
-	response := c.Within(Patience)
-	if response == "" {
-		c.client.t.Errorf("no response to %s %v", c.method, JSON(c.params))
+	var exited <-chan struct{}
+	if c.client.Process != nil {
+		exited = c.client.Process.exited
 	}
-	return response
+	why := "in time"
+	select {
+	case response := <-c.response:
+		return response
+	case <-exited: // by then its output has been read
+		if len(c.response) > 0 {
+			return <-c.response
+		}
+		why = "before connect ended with " + c.client.Process.ProcessState.String()
+	case <-time.After(Patience):
+	}
+	c.client.t.Errorf("no response %s to %s %v", why, c.method, JSON(c.params))
+	return ""
 }
 
 // Wait returns the final response, after answering each input_required.
