@@ -166,6 +166,10 @@ func (l *Link) abandon(x *Exchange, cause error) {
 	l.settle(x, framing.Message{}, cause)
 }
 
+// A ResponseWatcher is a Caller that has to know of its response before the server's next
+// message is read. Call returns in another goroutine, and so perhaps later than that.
+type ResponseWatcher interface{ Responded() }
+
 // Settled reports whether x has its outcome.
 func (x *Exchange) Settled() bool { return IsClosed(x.done) }
 
@@ -191,6 +195,9 @@ func (l *Link) settle(x *Exchange, resp framing.Message, err error) {
 		return
 	}
 	if err == nil {
+		if watcher, ok := x.caller.(ResponseWatcher); ok {
+			watcher.Responded()
+		}
 		if resp = resp.WithID(x.id); x.Request.Method() == framing.Listen {
 			resp = x.restoreSubscription(resp)
 		}

@@ -131,7 +131,9 @@ func (f *flight) send() {
 	f.server.workers.Go(func() {
 		defer stop(nil)
 		resp, err := f.server.conn.Call(ctx, f.server.toLegacy(f.request), f)
-		f.server.owners.leave(&f.suspect, err == nil)
+		if err != nil {
+			f.server.owners.leave(&f.suspect, false)
+		}
 		f.finish(outcome{resp, err})
 	})
 }
@@ -237,6 +239,9 @@ func (f *flight) deliver(q *question) {
 		f.signal()
 	}
 }
+
+// Responded implements bridge.ResponseWatcher: no later question can be this call's.
+func (f *flight) Responded() { f.server.owners.leave(&f.suspect, true) }
 
 // Ask takes a question that came on the call's own stream.
 func (f *flight) Ask(ctx context.Context, request framing.Message) bridge.Wait {
