@@ -173,6 +173,15 @@ type ResponseWatcher interface{ Responded() }
 // Settled reports whether x has its outcome.
 func (x *Exchange) Settled() bool { return IsClosed(x.done) }
 
+// ClosedWithin waits for c to close, for at most limit, and reports whether it did.
+func ClosedWithin(c <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-c:
+	case <-time.After(limit):
+	}
+	return IsClosed(c)
+}
+
 // IsClosed reports whether a channel such as Conn.Done is closed.
 func IsClosed(c <-chan struct{}) bool {
 	select {

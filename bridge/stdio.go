@@ -79,20 +79,13 @@ func (s *Stdio) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		s.InputEnded()
 	}
 	go func() { s.work.Wait(); s.out.close() }()
-	await(s.out.closed, grace)
+	ClosedWithin(s.out.closed, grace)
 	endCalls(ErrShutdown)
-	await(s.out.closed, lastWriting)
+	ClosedWithin(s.out.closed, lastWriting)
 	if s.legacy != nil {
 		s.legacy.Close()
 	}
 	return err
-}
-
-func await(done <-chan struct{}, limit time.Duration) {
-	select {
-	case <-done:
-	case <-time.After(limit):
-	}
 }
 
 func (s *Stdio) read(in io.Reader) error {

@@ -22,10 +22,7 @@ func (c *conn) startListening() {
 		answered := make(chan struct{})
 		l := &listener{conn: c, answered: sync.OnceFunc(func() { close(answered) })}
 		go bridge.Persist(c.usable, l.attempt)
-		select {
-		case <-answered:
-		case <-time.After(headStart):
-		}
+		bridge.ClosedWithin(answered, headStart)
 	})
 }
 

@@ -39,7 +39,7 @@ type Remote struct {
 
 // New returns a Remote.
 func New(config Config) *Remote {
-	r := &Remote{Config: config, origin: originOf(config.URL), breaker: newBreaker(config.Log)}
+	r := &Remote{Config: config, origin: OriginOf(config.URL), breaker: newBreaker(config.Log)}
 	r.Header = make(http.Header, len(config.Header))
 	for name, values := range config.Header {
 		// net/http resends a POST by itself if it finds one of these under its canonical name.
@@ -62,7 +62,8 @@ func (r *Remote) Dial(_ context.Context, home bridge.Caller) (bridge.Conn, error
 // UsesSSE reports whether the server has turned out to speak HTTP+SSE.
 func (r *Remote) UsesSSE() bool { return r.deprecated.Load() }
 
-func originOf(u *url.URL) string {
+// OriginOf returns the scheme and host of u as browsers write them: without the default port.
+func OriginOf(u *url.URL) string {
 	host := strings.ToLower(u.Host)
 	return u.Scheme + "://" + strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 }

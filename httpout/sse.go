@@ -65,7 +65,7 @@ func (c *conn) readEndpoint(events *framing.EventReader, stream *url.URL) (*url.
 	if err != nil {
 		return nil, unavailable("%s named an HTTP+SSE endpoint that is no URL", c.remote.origin)
 	}
-	if origin := originOf(endpoint); origin != c.remote.origin {
+	if origin := OriginOf(endpoint); origin != c.remote.origin {
 		return nil, unavailable("refused the HTTP+SSE endpoint on %q, which is another origin than %s", origin, c.remote.origin)
 	}
 	return endpoint, nil

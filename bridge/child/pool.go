@@ -50,7 +50,7 @@ func (p *Pool) Launch(failed func(error)) error {
 	p.spare = spare
 	p.mu.Unlock()
 	p.running.Go(func() {
-		ended := within(spare.Gone(), launchWindow)
+		ended := bridge.ClosedWithin(spare.Gone(), launchWindow)
 		p.mu.Lock()
 		unused := p.spare == spare && !p.closed
 		p.mu.Unlock()

@@ -103,8 +103,8 @@ func (p *Process) supervise() {
 	case <-unreadable:
 	case <-unwritable:
 	}
-	if !within(p.Done(), 0) {
-		p.fail(within(unreadable, lastWords) && errors.Is(readErr, framing.ErrEndlessLine))
+	if !bridge.IsClosed(p.Done()) {
+		p.fail(bridge.ClosedWithin(unreadable, lastWords) && errors.Is(readErr, framing.ErrEndlessLine))
 	}
 	p.stop()
 	_, _ = p.stdin.Close(), p.stdout.Close() // which frees a pump that a stray descendant blocks
@@ -118,7 +118,7 @@ func (p *Process) fail(endlessLine bool) {
 	reason := "closed its stdin or stdout"
 	if endlessLine {
 		reason = framing.ErrEndlessLine.Error()
-	} else if within(p.exited, lastWords) {
+	} else if bridge.ClosedWithin(p.exited, lastWords) {
 		reason = "exited (" + p.cmd.ProcessState.String() + ")"
 	}
 	p.command.Log.Warn("the server "+reason, "pid", p.cmd.Process.Pid)
@@ -142,7 +142,7 @@ func (p *Process) stop() {
 // end of a process that is not our own child, so it has to look.
 func (p *Process) treeEnds() bool {
 	deadline := time.Now().Add(p.command.Grace)
-	if !within(p.exited, p.command.Grace) {
+	if !bridge.ClosedWithin(p.exited, p.command.Grace) {
 		return false
 	}
 	for p.tree.alive() {
@@ -152,19 +152,6 @@ func (p *Process) treeEnds() bool {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return true
-}
-
-func within(done <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-done:
-	case <-time.After(limit):
-	}
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }
 
 // maxStray keeps a runaway line out of a client's log file.

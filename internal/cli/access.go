@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/httpin"
+	"mcp-bridge/httpout"
 )
 
 const accessCategory = "Access:"
@@ -42,8 +43,7 @@ func newGate(c *cli.Context) (*httpin.Gate, error) {
 		if err != nil || page.Scheme == "" || page.Host == "" || page.Path != "" || strings.Contains(origin, "*") {
 			return nil, usageError("--allow-origin %q is not an origin\nhint: give one exact origin for each flag, as in --allow-origin http://localhost:6274", origin)
 		}
-		// Browsers leave out the default port.
-		gate.Origins = append(gate.Origins, page.Scheme+"://"+strings.TrimSuffix(page.Host, map[string]string{"http": ":80", "https": ":443"}[page.Scheme]))
+		gate.Origins = append(gate.Origins, httpout.OriginOf(page))
 	}
 	return gate, nil
 }
