@@ -13,7 +13,6 @@ builds:
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
-    tags: [urfave_cli_no_docs]
     ldflags: ["-s -w -X mcp-bridge/internal/cli.version={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

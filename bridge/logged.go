@@ -15,13 +15,9 @@ func Logged(server Server, log *slog.Logger) Server {
 	if !log.Enabled(context.Background(), slog.LevelDebug) {
 		return server
 	}
-	return Server{Modern: loggedPeer{server.Modern, log}, Legacy: func(ctx context.Context, unsolicited Caller) (Conn, error) {
-		conn, err := server.Legacy(ctx, loggedCaller{unsolicited, log})
-		if err != nil {
-			return nil, err
-		}
-		return WrapConn(conn, loggedPeer{conn, log}), nil
-	}}
+	return server.Behind(func(unsolicited Caller) (Caller, func(Peer) Peer) {
+		return loggedCaller{unsolicited, log}, func(next Peer) Peer { return loggedPeer{next, log} }
+	})
 }
 
 type loggedPeer struct {

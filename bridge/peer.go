@@ -79,6 +79,23 @@ type Server struct {
 	Legacy Dial // opens a conversation for one legacy client
 }
 
+// A Layer stands in front of one conversation. Given the client's unsolicited Caller, it returns
+// the one that the server gets, and what wraps the server.
+type Layer func(unsolicited Caller) (Caller, func(next Peer) Peer)
+
+// Behind returns s with layer in front of its modern side, and of each legacy conversation.
+func (s Server) Behind(layer Layer) Server {
+	_, wrap := layer(Nobody)
+	return Server{Modern: wrap(s.Modern), Legacy: func(ctx context.Context, unsolicited Caller) (Conn, error) {
+		unsolicited, wrap := layer(unsolicited)
+		conn, err := s.Legacy(ctx, unsolicited)
+		if err != nil {
+			return nil, err
+		}
+		return WrapConn(conn, wrap(conn)), nil
+	}}
+}
+
 // ErrShutdown is the cause that ends open calls when the bridge stops.
 var ErrShutdown = framing.Errorf(framing.CodeUnavailable, "the bridge is shutting down; the call may have run")
 

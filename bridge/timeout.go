@@ -29,19 +29,12 @@ type ToolTimeout struct {
 
 // Wrap returns server with the timeouts applied.
 func (t Timeouts) Wrap(server Server) Server {
-	return Server{
-		Modern: &timed{Peer: server.Modern, Timeouts: t, conversation: new(activity)},
-		Legacy: func(ctx context.Context, unsolicited Caller) (Conn, error) {
-			conversation := &activity{Caller: unsolicited}
-			// Progress that belongs to no open call, such as a task's, is no sign of life.
-			questionsOnly := OnTell(conversation, unsolicited.Tell)
-			conn, err := server.Legacy(ctx, questionsOnly)
-			if err != nil {
-				return nil, err
-			}
-			return WrapConn(conn, &timed{Peer: conn, Timeouts: t, conversation: conversation}), nil
-		},
-	}
+	return server.Behind(func(unsolicited Caller) (Caller, func(Peer) Peer) {
+		conversation := &activity{Caller: unsolicited}
+		// Progress that belongs to no open call, such as a task's, is no sign of life.
+		questionsOnly := OnTell(conversation, unsolicited.Tell)
+		return questionsOnly, func(next Peer) Peer { return &timed{Peer: next, Timeouts: t, conversation: conversation} }
+	})
 }
 
 type timed struct {

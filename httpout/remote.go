@@ -27,6 +27,7 @@ type Config struct {
 	Header     http.Header       // sent with every request; its values are secrets
 	Transport  http.RoundTripper // a Network, or a sign-in on top of one: its errors say whether the request went out
 	MaxMessage int
+	Load       *bridge.Load // paces the reading of large responses
 	Log        *slog.Logger
 	Trace      *trace.File // optional; the Transport has to be traced too
 

@@ -48,7 +48,7 @@ func inRig(t *testing.T, test func(t *testing.T, start func(script) *rig)) {
 			r := &rig{t: t, began: time.Now()}
 			target, _ := url.Parse("https://mcp.test/mcp")
 			transport := roundTripFunc(func(req *http.Request) (*http.Response, error) { return r.serve(req, answer) })
-			remote := New(Config{URL: target, Transport: transport, MaxMessage: 1 << 20, Log: slog.New(slog.DiscardHandler)})
+			remote := New(Config{URL: target, Transport: transport, MaxMessage: 1 << 20, Load: bridge.NewLoad(0), Log: slog.New(slog.DiscardHandler)})
 			r.Conn, _ = remote.Dial(t.Context(), bridge.Nobody)
 			t.Cleanup(r.Close)
 			return r

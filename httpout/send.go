@@ -60,6 +60,7 @@ func (r *Remote) sendOnce(ctx context.Context, method string, target *url.URL, h
 			return nil, r.explain(err)
 		}
 		if resp.StatusCode/100 != 3 {
+			resp.Body = r.Load.PaceReply(ctx, resp.Body, isEventStream(resp))
 			return resp, nil
 		}
 		target, err = resp.Location()

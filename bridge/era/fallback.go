@@ -19,7 +19,7 @@ const translateHint = "for a client that speaks only " + framing.ModernVersion +
 // client that falls back gets a process of its own instead. A script that neither probes nor
 // can be asked anything has nothing to lose.
 func (r *Router) shouldFallBack(found verdict, req framing.Message) bool {
-	if found.speaksModern() || r.Remote || r.Shared || r.Translation == Always {
+	if found.speaksModern() || r.Remote || r.Shared || r.Translate {
 		return false
 	}
 	return req.Method() == framing.Discover || declaresQuestions(req.Meta(framing.MetaCapabilities))

@@ -197,7 +197,7 @@ func converse(ctx context.Context, t *testing.T, server bridge.Peer, req framing
 func withModel(t *testing.T, m *model, test func(t *testing.T, router *Router)) {
 	synctest.Test(t, func(t *testing.T) {
 		m.runs = map[string]int{}
-		router := New(Options{Dial: m.dial, Log: quietLog, Translation: Always})
+		router := New(Options{Dial: m.dial, Log: quietLog, Translate: true})
 		defer time.Sleep(time.Second) // for the spare workers to go
 		defer m.work.Wait()
 		defer router.Close()

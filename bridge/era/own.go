@@ -117,7 +117,7 @@ func (w *eraWatch) checkHandshake(ctx context.Context, req, resp framing.Message
 	// A remote on the Go SDK that is only modern accepts initialize, as 2025-11-25 whatever the
 	// client asked for, and refuses all that follows.
 	tooLate := !w.translated && r.Remote && version > req.Get("protocolVersion").Text()
-	if refused && r.Translation != Never {
+	if refused && !r.NoTranslate {
 		w.Close() // the probe may need its place, its port or its lock
 	}
 	if (refused || tooLate) && w.isOtherEra(ctx, req) {
@@ -144,7 +144,7 @@ func (w *eraWatch) Notify(ctx context.Context, n framing.Message) error {
 // isOtherEra probes the server, unless the verdict already says so.
 func (w *eraWatch) isOtherEra(ctx context.Context, m framing.Message) bool {
 	r := w.owner.router
-	if r.Translation == Never || ctx.Err() != nil {
+	if r.NoTranslate || ctx.Err() != nil {
 		return false
 	}
 	found := r.knownEra()

@@ -21,9 +21,13 @@ import (
 
 // Options configure a Router.
 type Options struct {
-	Dial        bridge.Dial
-	Log         *slog.Logger
-	Translation Translation
+	Dial bridge.Dial
+	Log  *slog.Logger
+
+	// Translate also translates for a modern client that is better off falling back (fallback.go).
+	Translate bool
+	// NoTranslate passes on the server's refusal of the other era.
+	NoTranslate bool
 
 	// Remote says that the server is reached over HTTP. Otherwise each conversation is a
 	// process, which is slow to start and stays in the era of its first message.
@@ -44,20 +48,6 @@ type Options struct {
 	// Reloads, if set, fires when the server's code has changed. Each process is then replaced.
 	Reloads *wait.Signal
 }
-
-// A Translation says when a Router translates.
-type Translation int
-
-const (
-	// ByDefault translates, unless a modern client is better off falling back (fallback.go).
-	ByDefault Translation = iota
-
-	// Always also translates for a client that could fall back.
-	Always
-
-	// Never passes on the server's refusal of the other era.
-	Never
-)
 
 // A Router is the modern side of a bridge.Server, and opens its legacy conversations.
 type Router struct {

@@ -175,7 +175,7 @@ func (r *Router) release(ctx context.Context, c *sharedConversation, m, resp fra
 		c.taskUntil = c.lastUsed.Add(life)
 	}
 	c.used = c.used || m.Method() != framing.Discover && !neverRan
-	wrongEra = wrongEra || r.verdict == unknown && r.Translation != Never
+	wrongEra = wrongEra || r.verdict == unknown && !r.NoTranslate
 	failedToOpen := neverRan && ctx.Err() == nil
 	// Clients probe with a copy of the bridge that they then kill, so a remote session must
 	// not outlast server/discover.
@@ -200,7 +200,7 @@ func taskLife(resp framing.Message) time.Duration {
 
 // seemsLegacy reports whether a modern server may have been replaced by a legacy one.
 func (r *Router) seemsLegacy(req, resp framing.Message, err error) bool {
-	if r.Translation == Never || !isRefusal(resp, err) {
+	if r.NoTranslate || !isRefusal(resp, err) {
 		return false
 	}
 	return r.Remote && wantsSession(resp, err) || req.Method() == framing.Discover && resp.Code() == framing.CodeMethodNotFound

@@ -67,7 +67,7 @@ func (r *Router) knownEra() verdict {
 
 // era returns the verdict for a modern message, and probes if there is none to go by.
 func (r *Router) era(ctx context.Context, m framing.Message) (verdict, error) {
-	if r.Translation == Never {
+	if r.NoTranslate {
 		return modern, nil
 	}
 	r.mu.Lock()

@@ -6,7 +6,6 @@
 package guard
 
 import (
-	"context"
 	"log/slog"
 
 	"mcp-bridge/bridge"
@@ -66,9 +65,20 @@ func (s *Set) Close() {
 	}
 }
 
-// Wrap puts the guards in front of server; with none on, it returns server itself. name
-// keeps apart the servers of one command, and is "" if there is only one.
-func (s *Set) Wrap(name string, server bridge.Server) bridge.Server {
+// Listed is what a config file says of one of its servers. It is zero for a command's only server.
+type Listed struct {
+	Name        string
+	Allow, Deny Globs // the tools that the file limits it to
+}
+
+// Wrap puts the guards in front of server; with none on, it returns server itself.
+func (s *Set) Wrap(listed Listed, server bridge.Server) bridge.Server {
+	// The file's limits are innermost, so that no other guard sees a tool that they hide.
+	limits := &Set{config: Config{Allow: listed.Allow, Deny: listed.Deny, Log: s.config.Log, Reloads: s.config.Reloads}}
+	return s.wrap(listed.Name, limits.wrap(listed.Name, server))
+}
+
+func (s *Set) wrap(name string, server bridge.Server) bridge.Server {
 	log := s.config.Log
 	if name != "" {
 		log = log.With("server", name)
@@ -77,20 +87,15 @@ func (s *Set) Wrap(name string, server bridge.Server) bridge.Server {
 	if len(steps) == 0 {
 		return server
 	}
-	return bridge.Server{
-		Modern: &pipeline{steps: steps, server: server.Modern, tools: newCatalogue(s.config.Reloads), log: log},
-		Legacy: func(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
-			if s.config.MarkUntrusted {
-				unsolicited = markingEvents(unsolicited)
-			}
-			tools := newCatalogue(s.config.Reloads)
-			conn, err := server.Legacy(ctx, tools.watch(unsolicited))
-			if err != nil {
-				return nil, err
-			}
-			return bridge.WrapConn(conn, &pipeline{steps: steps, server: conn, tools: tools, log: log}), nil
-		},
-	}
+	return server.Behind(func(unsolicited bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
+		if s.config.MarkUntrusted {
+			unsolicited = markingEvents(unsolicited)
+		}
+		tools := newCatalogue(s.config.Reloads)
+		return tools.watch(unsolicited), func(next bridge.Peer) bridge.Peer {
+			return &pipeline{steps: steps, server: next, tools: tools, log: log}
+		}
+	})
 }
 
 // steps returns those of the guards that are on, from the client's side to the server's. Search

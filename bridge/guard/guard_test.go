@@ -62,7 +62,7 @@ func expect(t *testing.T, server bridge.Server, identity string, req framing.Mes
 
 func TestNoGuardNoWrapper(t *testing.T) {
 	peer := &counter{}
-	if got := guardedBy(t, Config{}).Wrap("", bridge.Server{Modern: peer}); got.Modern != peer {
+	if got := guardedBy(t, Config{}).Wrap(Listed{}, bridge.Server{Modern: peer}); got.Modern != peer {
 		t.Errorf("got %T", got.Modern)
 	}
 }
@@ -70,7 +70,7 @@ func TestNoGuardNoWrapper(t *testing.T) {
 func TestKeysBelongToOneIdentityAndServerForADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		set, peer, req := guardedBy(t, Config{Dedupe: true}), &counter{}, countCall(`{"idempotency_key":"k"}`)
-		a, b := set.Wrap("a", bridge.Server{Modern: peer}), set.Wrap("b", bridge.Server{Modern: peer})
+		a, b := set.Wrap(Listed{Name: "a"}, bridge.Server{Modern: peer}), set.Wrap(Listed{Name: "b"}, bridge.Server{Modern: peer})
 		expect(t, a, "one", req, "run 1")
 		expect(t, a, "two", req, "run 2")
 		expect(t, b, "one", req, "run 3")
@@ -82,7 +82,7 @@ func TestKeysBelongToOneIdentityAndServerForADay(t *testing.T) {
 }
 
 func TestAKeyOutlastsItsResult(t *testing.T) {
-	server := guardedBy(t, Config{Dedupe: true}).Wrap("", bridge.Server{Modern: &counter{padding: strings.Repeat(" ", 14<<20)}})
+	server := guardedBy(t, Config{Dedupe: true}).Wrap(Listed{}, bridge.Server{Modern: &counter{padding: strings.Repeat(" ", 14<<20)}})
 	for i := range 5 {
 		expect(t, server, "", countCall(fmt.Sprintf(`{"idempotency_key":%d}`, i)), fmt.Sprint("run ", i+1))
 	}
@@ -92,7 +92,7 @@ func TestAKeyOutlastsItsResult(t *testing.T) {
 
 func TestACallThatWasNotSentFreesItsKey(t *testing.T) {
 	peer, req := &counter{err: framing.Failf("did not run").WithOutcome(framing.NotRun)}, countCall(`{"idempotency_key":"k"}`)
-	server := guardedBy(t, Config{Dedupe: true}).Wrap("", bridge.Server{Modern: peer})
+	server := guardedBy(t, Config{Dedupe: true}).Wrap(Listed{}, bridge.Server{Modern: peer})
 	expect(t, server, "", req, "did not run")
 	peer.err = nil
 	expect(t, server, "", req, "run 2")
@@ -101,7 +101,7 @@ func TestACallThatWasNotSentFreesItsKey(t *testing.T) {
 func TestApprovalsBelongToOneIdentityAndServerForTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		set, peer := guardedBy(t, Config{Confirm: Globs{"*"}}), bridge.Server{Modern: &counter{}}
-		a, b := set.Wrap("a", peer), set.Wrap("b", peer)
+		a, b := set.Wrap(Listed{Name: "a"}, peer), set.Wrap(Listed{Name: "b"}, peer)
 		approved := func() framing.Message {
 			asked := expect(t, a, "one", countCall("{}"), "input_required")
 			return countCall("{}").With("requestState", asked.Get("requestState")).
@@ -119,7 +119,7 @@ func TestApprovalsBelongToOneIdentityAndServerForTenMinutes(t *testing.T) {
 func TestAListServesOneIdentityForAMoment(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		peer := &counter{}
-		server := guardedBy(t, Config{ReadOnly: true}).Wrap("", bridge.Server{Modern: peer})
+		server := guardedBy(t, Config{ReadOnly: true}).Wrap(Listed{}, bridge.Server{Modern: peer})
 		for i, step := range []struct {
 			identity string
 			pause    time.Duration
@@ -199,7 +199,7 @@ func BenchmarkGuards(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			server := guardedBy(b, config).Wrap("", bridge.Server{Modern: &counter{}})
+			server := guardedBy(b, config).Wrap(Listed{}, bridge.Server{Modern: &counter{}})
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				resp, err := server.Modern.Call(b.Context(), countCall(fmt.Sprintf(`{"n":1,"idempotency_key":"%d"}`, i)), bridge.Nobody)

@@ -9,91 +9,78 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/origin"
 )
 
-const accessCategory = "Access:"
+const accessHeading = "Access"
 
-// accessFlags returns the flags that say who can reach serve.
-func accessFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.IntFlag{Name: "port", Value: 8808, Usage: "listen on port `N` of 127.0.0.1; 0 picks a free one"},
-		&cli.StringFlag{Category: accessCategory, Name: "listen", Usage: "listen on `ADDR`: a loopback address such as [::1]:8808, or unix:PATH"},
-		&cli.StringSliceFlag{Category: accessCategory, Name: "allow-origin", Usage: "let web pages of `ORIGIN` call the server, with CORS"},
-		&cli.StringSliceFlag{Category: accessCategory, Name: "allow-host", Usage: "accept requests for `HOST`, as a reverse proxy sends them"},
-		&cli.BoolFlag{Category: accessCategory, Name: "no-auth", Usage: "require no token, so that any program on this machine can call"},
-	}
-}
-
-// accessOptions is those flags, read.
+// accessOptions say who can reach serve.
 type accessOptions struct {
-	network, address string       // as net.Listen takes them
-	gate             *httpin.Gate // lacks its Next
+	network, address string // as net.Listen takes them
+	port             int
+	gate             httpin.Gate // lacks its Next
 	noAuth           bool
 }
 
-func readAccessOptions(c *cli.Context) (o accessOptions, err error) {
-	o.noAuth = c.Bool("no-auth")
-	o.gate, err = readGate(c)
-	if err != nil {
-		return o, err
-	}
-	o.network, o.address, err = readListenAddress(c)
-	return o, err
+func (o *accessOptions) define(c *commandLine) {
+	c.under("").IntVar(&o.port, "port", 8808, "listen on port `N` of 127.0.0.1; 0 picks a free one")
+	s := c.under(accessHeading)
+	s.StringVar(&o.address, "listen", "", "listen on `ADDR`: a loopback address such as [::1]:8808, or unix:PATH")
+	s.each("allow-origin", "let web pages of `ORIGIN` call the server, with CORS", o.allowOrigin)
+	s.each("allow-host", "accept requests for `HOST`, as a reverse proxy sends them", o.allowHost)
+	s.BoolVar(&o.noAuth, "no-auth", false, "require no token, so that any program on this machine can call")
 }
 
-func readGate(c *cli.Context) (*httpin.Gate, error) {
-	gate := new(httpin.Gate)
-	for _, host := range c.StringSlice("allow-host") {
-		if host == "" || strings.ContainsAny(host, "/*, ") {
-			return nil, usageError("--allow-host %q is not a host name", host).
-				WithHint("give one exact name for each flag, as in --allow-host mcp.example.com")
-		}
-		gate.Hosts = append(gate.Hosts, strings.ToLower(host))
+func (o *accessOptions) allowHost(host string) error {
+	if host == "" || strings.ContainsAny(host, "/*, ") {
+		return usageError("--allow-host %q is not a host name", host).WithHint("give one exact name for each flag, as in --allow-host mcp.example.com")
 	}
-	for _, text := range c.StringSlice("allow-origin") {
-		page, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
-		if err != nil || page.Scheme == "" || page.Host == "" || page.Path != "" || strings.Contains(text, "*") {
-			return nil, usageError("--allow-origin %q is not an origin", text).
-				WithHint("give one exact origin for each flag, as in --allow-origin http://localhost:6274")
-		}
-		gate.Origins = append(gate.Origins, origin.Of(page))
-	}
-	return gate, nil
+	o.gate.Hosts = append(o.gate.Hosts, strings.ToLower(host))
+	return nil
 }
 
-func readListenAddress(c *cli.Context) (network, address string, err error) {
-	address = c.String("listen")
-	if !c.IsSet("listen") {
-		address = "127.0.0.1"
+func (o *accessOptions) allowOrigin(text string) error {
+	page, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
+	if err != nil || page.Scheme == "" || page.Host == "" || page.Path != "" || strings.Contains(text, "*") {
+		return usageError("--allow-origin %q is not an origin", text).
+			WithHint("give one exact origin for each flag, as in --allow-origin http://localhost:6274")
 	}
-	path, isSocket := strings.CutPrefix(address, "unix:")
-	host, port, err := net.SplitHostPort(address)
+	o.gate.Origins = append(o.gate.Origins, origin.Of(page))
+	return nil
+}
+
+// read makes one address of --listen and --port.
+func (o *accessOptions) read(c *commandLine) error {
+	if !c.given["listen"] {
+		o.address = "127.0.0.1"
+	}
+	path, isSocket := strings.CutPrefix(o.address, "unix:")
+	host, port, err := net.SplitHostPort(o.address)
 	if err != nil {
-		host, port = strings.Trim(address, "[]"), strconv.Itoa(c.Int("port"))
+		host, port = strings.Trim(o.address, "[]"), strconv.Itoa(o.port)
 	}
 	_, badPort := strconv.ParseUint(port, 10, 16)
 	switch {
-	case c.IsSet("port") && (isSocket || err == nil):
-		return "", "", usageError("--port and --listen both say where to listen").WithHint("leave out --port")
+	case c.given["port"] && (isSocket || err == nil):
+		return usageError("--port and --listen both say where to listen").WithHint("leave out --port")
 	case isSocket && path != "":
-		return "unix", path, nil
+		o.network, o.address = "unix", path
+		return nil
 	case !origin.IsLoopback(host):
-		return "", "", usageError("--listen %q is not a loopback address, and serve listens on no other", address).
+		return usageError("--listen %q is not a loopback address, and serve listens on no other", o.address).
 			WithHint("use 127.0.0.1:PORT, [::1]:PORT or unix:PATH; for other machines, run it behind a reverse proxy (docs/deployment.md)")
 	case badPort != nil:
-		return "", "", usageError("the port %q is not a number from 0 to 65535", port).WithHint("--port 0 picks a free one")
+		return usageError("the port %q is not a number from 0 to 65535", port).WithHint("--port 0 picks a free one")
 	case strings.EqualFold(host, "localhost"):
 		host = "127.0.0.1" // whatever the hosts file says
 	}
-	return "tcp", net.JoinHostPort(host, port), nil
+	o.network, o.address = "tcp", net.JoinHostPort(host, port)
+	return nil
 }
 
-func (o accessOptions) listen() (net.Listener, error) {
+func (o *accessOptions) listen() (net.Listener, error) {
 	if o.network == "unix" {
 		return listenOnSocket(o.address)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,11 +11,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/term"
 
 	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/call"
@@ -22,52 +23,47 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-func callCommand(abort context.Context) *cli.Command {
-	limits := slices.DeleteFunc(middleFlags(), func(flag cli.Flag) bool { return flag.Names()[0] != "max-message" && flag.Names()[0] != "timeout" })
-	return &cli.Command{
-		Name:      "call",
-		Usage:     "call a server's tool, or list its tools",
-		UsageText: "mcp-bridge call [flags] [TOOL [NAME=VALUE]...] URL | unix:PATH | -- COMMAND [ARG...]",
-		Description: "Values take their type from the tool's schema. The exit status is 1 if the call fails.\n\n" +
+func callCommand() command {
+	return command{
+		name:    "call",
+		summary: "call a server's tool, or list its tools",
+		usage:   "mcp-bridge call [flags] [TOOL [NAME=VALUE]...] URL | unix:PATH | -- COMMAND [ARG...]",
+		about: "Values take their type from the tool's schema. The exit status is 1 if the call fails.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge call -- node server.js\n" +
 			"  mcp-bridge call greet name=Ada https://mcp.example.com/mcp\n" +
 			"  mcp-bridge call --method resources/read uri=file:///notes.txt -- node server.js",
-		Flags: slices.Concat([]cli.Flag{
-			&cli.StringFlag{Name: "arguments", Usage: "the arguments as a `JSON` object, or - to read that from stdin"},
-			&cli.StringFlag{Name: "method", Usage: "send the request `METHOD`, with the values and --arguments as its params"},
-			&cli.BoolFlag{Name: "json", Usage: "print the result as it came"},
-		}, launchFlags(), remoteFlags(), limits, logAndTraceFlags()),
-		Action: action(readCallOptions, func(stop context.Context, o callOptions) error { return runCall(stop, abort, o) }),
+		options: new(callOptions),
 	}
 }
 
 type callOptions struct {
-	request call.Request
-	json    bool
-	target  target
-	middle  middleOptions
+	request   call.Request
+	arguments *string // as typed; nil without --arguments
+	json      bool
+	target    target
+	middle    middleOptions
 }
 
-func readCallOptions(c *cli.Context) (o callOptions, err error) {
-	words, server := splitCallArguments(c.Args().Slice())
+func (o *callOptions) define(c *commandLine) {
+	s := c.under("")
+	o.arguments = s.String("arguments", "", "the arguments as a `JSON` object, or - to read that from stdin")
+	s.StringVar(&o.request.Method, "method", "", "send the request `METHOD`, with the values and --arguments as its params")
+	s.BoolVar(&o.json, "json", false, "print the result as it came")
+	o.target.define(c)
+	o.middle.defineForCall(c)
+}
+
+func (o *callOptions) read(c *commandLine) error {
+	words, server := splitCallArguments(c.args)
 	if len(server) == 0 || server[0] == "--" && len(server) == 1 {
-		return o, usageError("call needs a server: a URL, unix:PATH, or a command after \"--\"").WithHint("mcp-bridge call greet name=Ada -- node server.js")
+		return usageError("call needs a server: a URL, unix:PATH, or a command after \"--\"").WithHint("mcp-bridge call greet name=Ada -- node server.js")
 	}
-	o.json = c.Bool("json")
-	o.middle, err = readMiddleOptions(c)
-	if err != nil {
-		return o, err
+	if !c.given["arguments"] {
+		o.arguments = nil
 	}
-	o.target, err = readTarget(c, server)
-	if err != nil {
-		return o, err
-	}
-	o.request, err = readRequest(c, words)
-	if err == nil && c.IsSet("arguments") {
-		o.request.Arguments, err = readArguments(c, o.middle.maxMessage)
-	}
-	return o, err
+	o.middle.noTranslate = o.request.Method == framing.Discover // the answer has to be the server's
+	return cmp.Or(o.middle.read(c), o.target.read(c, server), o.readWords(words))
 }
 
 // splitCallArguments finds the server: after "--", or else last or first.
@@ -87,34 +83,34 @@ func splitCallArguments(args []string) (words, server []string) {
 	return args, nil
 }
 
-// readRequest quotes no word, since any could be a piece of a secret.
-func readRequest(c *cli.Context, words []string) (call.Request, error) {
-	r := call.Request{Method: c.String("method"), Values: words}
+// readWords quotes no word, since any could be a piece of a secret.
+func (o *callOptions) readWords(words []string) error {
+	r := &o.request
+	r.Values = words
 	if r.Method == "" && len(words) > 0 && !strings.Contains(words[0], "=") {
 		r.Tool, r.Values = words[0], words[1:]
 	}
-	if r.Method == "" && r.Tool == "" && (len(words) > 0 || c.IsSet("arguments")) || isAddress(r.Tool) {
-		return r, usageError("call takes a tool's name, then its values, and one server").WithHint("mcp-bridge call greet name=Ada -- node server.js")
+	if r.Method == "" && r.Tool == "" && (len(words) > 0 || o.arguments != nil) || isAddress(r.Tool) {
+		return usageError("call takes a tool's name, then its values, and one server").WithHint("mcp-bridge call greet name=Ada -- node server.js")
 	}
 	given := map[string]bool{}
 	for i, pair := range r.Values {
 		name, _, found := strings.Cut(pair, "=")
 		switch {
 		case !found || name == "" || !utf8.ValidString(pair):
-			return r, usageError("value %d is not NAME=VALUE in UTF-8", i+1).WithHint("quote one that has spaces, as in 'name=Ada Lovelace'")
+			return usageError("value %d is not NAME=VALUE in UTF-8", i+1).WithHint("quote one that has spaces, as in 'name=Ada Lovelace'")
 		case given[name]:
-			return r, usageError("%q is given twice", name).WithHint(`write a list as JSON, as in 'tags=["a","b"]'`)
+			return usageError("%q is given twice", name).WithHint(`write a list as JSON, as in 'tags=["a","b"]'`)
 		}
 		given[name] = true
 	}
-	return r, nil
+	return nil
 }
 
-func readArguments(c *cli.Context, limit int) (_ framing.JSON, err error) {
-	text := c.String("arguments")
+func readArguments(stop context.Context, text string, limit int) (_ framing.JSON, err error) {
 	if text == "-" {
 		// Ctrl+C has to end the wait, though nothing can end the read.
-		text, err = wait.Share(c.Context, new(singleflight.Group), func() (string, error) {
+		text, err = wait.Share(stop, new(singleflight.Group), func() (string, error) {
 			input, err := io.ReadAll(io.LimitReader(os.Stdin, int64(limit)+1))
 			return string(input), err
 		})
@@ -131,15 +127,20 @@ func readArguments(c *cli.Context, limit int) (_ framing.JSON, err error) {
 	return arguments, nil
 }
 
-func runCall(stop, abort context.Context, o callOptions) error {
-	m, err := o.middle.open()
+func (o *callOptions) run(stop, abort context.Context) (err error) {
+	if o.arguments != nil {
+		o.request.Arguments, err = readArguments(stop, *o.arguments, o.middle.maxMessage)
+		if err != nil {
+			return err
+		}
+	}
+	m, err := o.middle.open(nil)
 	if err != nil {
 		return err
 	}
 	defer m.close()
-	with := dialOptions{log: m.log, trace: m.trace, maxMessage: m.maxMessage, prompt: m.logging.prompt(), abort: abort}
-	remote := o.target.remote
-	if remote != nil && origin.IsLoopback(remote.url.Hostname()) {
+	with, remote := m.dialOptions(abort, 1), o.target.isRemote()
+	if remote && origin.IsLoopback(o.target.remote.url.Hostname()) {
 		with.watch = func(network http.RoundTripper) http.RoundTripper { return tokenAdvice{network} }
 	}
 	end := o.target.open(with)
@@ -147,23 +148,14 @@ func runCall(stop, abort context.Context, o callOptions) error {
 	width, _, _ := term.GetSize(int(os.Stderr.Fd())) // 0 unless it is a terminal
 	output := &call.Output{JSON: o.json, Stdout: resultWriter{stop}, Escape: term.IsTerminal(int(os.Stdout.Fd())), Stderr: stderr, Width: max(width, 0)}
 	client := call.Client{Version: currentVersion(), Output: output}
-	if o.request.Method == framing.Discover {
-		m.translation = era.Never // the answer has to be the server's
-	}
-	server, router := m.chain("", era.Options{Dial: client.Watch(end.dial), Log: m.log, Remote: remote != nil, OneClient: true})
+	server, router := m.chain(guard.Listed{}, era.Options{Dial: client.Watch(end.dial), Log: m.log, Remote: remote, OneClient: true})
 	defer router.Close()
 	err = client.Run(stop, server, o.request)
-	switch {
-	case err != nil && stop.Err() != nil:
+	if err != nil && stop.Err() != nil {
 		return errors.New("interrupted; a call that was under way has been cancelled, and may have run")
-	case errors.Is(err, errNoReader):
-		return cli.Exit("", 1)
 	}
 	return err
 }
-
-// errNoReader needs no message: it is what "| head" does.
-var errNoReader = errors.New("stdout is closed")
 
 // A resultWriter is stdout. It lets stderr go first, so that a terminal's line of progress is cleared.
 // Ctrl+C ends its wait for a reader that has stopped.
@@ -173,7 +165,7 @@ func (r resultWriter) Write(text []byte) (int, error) {
 	stderr.Flush()
 	n, err := wait.Share(r.stop, new(singleflight.Group), func() (int, error) { return os.Stdout.Write(text) })
 	if isClosedPipe(err) {
-		return n, errNoReader
+		return n, errReported // it is what "| head" does
 	}
 	return n, err
 }

@@ -1,9 +1,8 @@
 package cli
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"os"
@@ -11,99 +10,90 @@ import (
 	"strings"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/call"
 	"mcp-bridge/internal/check"
 )
 
 // checkMessageLimit is the default of --max-message, which is far above any list of tools.
 const checkMessageLimit = 64 << 20
 
-func checkCommand(abort context.Context) *cli.Command {
-	return &cli.Command{
-		Name:      "check",
-		Usage:     "find what is wrong with a client's config file or a server, or verify an audit log",
-		UsageText: "mcp-bridge check [flags] [FILE | URL | -- COMMAND [ARG...]]",
-		Description: "A file is only read. With no argument, those of this project and this user are.\n" +
+func checkCommand() command {
+	return command{
+		name:    "check",
+		summary: "find what is wrong with a client's config file or a server, or verify an audit log",
+		usage:   "mcp-bridge check [flags] [FILE | URL | -- COMMAND [ARG...]]",
+		about: "A file is only read. With no argument, those of this project and this user are.\n" +
 			"A server is asked for its tools, and none is called.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge check .mcp.json\n" +
 			"  mcp-bridge check https://mcp.example.com/mcp --pin-tools pins.json\n" +
 			"  mcp-bridge check -- npx -y @modelcontextprotocol/server-memory",
-		Flags: slices.Concat([]cli.Flag{
-			&cli.BoolFlag{Name: "json", Usage: "print the report as JSON"},
-			&cli.StringFlag{Name: "pin-tools", TakesFile: true, Usage: "fail if the server's tools differ from those in `FILE`"},
-			&cli.BoolFlag{Name: "accept", Usage: "with --pin-tools: write the server's tools to the file"},
-			&cli.StringFlag{Name: "tool", Usage: "validate --arguments against the schema of the tool `NAME`, without calling it"},
-			&cli.StringFlag{Name: "arguments", Value: "{}", Usage: "with --tool: the arguments, as a `JSON` object"},
-			&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "give up on the server after this `DURATION`"},
-		}, launchFlags(), remoteFlags()),
-		Action: action(readCheckOptions, func(stop context.Context, o checkOptions) error { return runCheck(stop, abort, o) }),
+		options: new(checkOptions),
 	}
 }
 
-// checkOptions is check's command line, read.
 type checkOptions struct {
 	json   bool
-	file   string              // "" for all that can be found
-	launch launchOptions       // as serve --config would have them
-	server *serverCheckOptions // nil for a file
-}
+	target target // for a file, its launch is as serve --config would have it
 
-type serverCheckOptions struct {
-	target    target
+	ofServer  bool
+	file      string // otherwise; "" for all that can be found
 	timeout   time.Duration
 	pinFile   string
 	accept    bool
 	tool      string
-	arguments framing.JSON // empty without --tool
+	arguments string // empty without --tool
 }
 
-func readCheckOptions(c *cli.Context) (o checkOptions, err error) {
-	o.json = c.Bool("json")
-	args := c.Args().Slice()
+func (o *checkOptions) define(c *commandLine) {
+	s := c.under("")
+	s.BoolVar(&o.json, "json", false, "print the report as JSON")
+	s.StringVar(&o.pinFile, "pin-tools", "", "fail if the server's tools differ from those in `FILE`")
+	s.BoolVar(&o.accept, "accept", false, "with --pin-tools: write the server's tools to the file")
+	s.StringVar(&o.tool, "tool", "", "validate --arguments against the schema of the tool `NAME`, without calling it")
+	s.StringVar(&o.arguments, "arguments", "{}", "with --tool: the arguments, as a `JSON` object")
+	s.DurationVar(&o.timeout, "timeout", 2*time.Minute, "give up on the server after this `DURATION`")
+	o.target.define(c)
+}
+
+func (o *checkOptions) read(c *commandLine) error {
+	o.ofServer = namesTarget(c.args)
 	switch {
-	case namesTarget(args):
-		o.server, err = readServerCheckOptions(c)
-	case len(args) > 1 || slices.Contains(args, "--") || slices.Contains(args, ""):
-		err = usageError("check takes one file, one URL, or a command after \"--\"").
+	case o.ofServer:
+		return cmp.Or(o.readServerFlags(c), o.target.read(c, c.args))
+	case len(c.args) > 1 || slices.Contains(c.args, "--") || slices.Contains(c.args, ""):
+		return usageError("check takes one file, one URL, or a command after \"--\"").
 			WithHint("mcp-bridge check .mcp.json, or mcp-bridge check -- COMMAND [ARG...]")
-	case slices.ContainsFunc([]string{"pin-tools", "accept", "tool", "arguments"}, c.IsSet):
-		err = usageError("--pin-tools and --tool need a server, not a file").WithHint("give its URL, or its command after \"--\"")
-	default:
-		o.file = c.Args().First()
-		o.launch, err = readLaunchOptions(c)
+	case c.given["pin-tools"] || c.given["accept"] || c.given["tool"] || c.given["arguments"]:
+		return usageError("--pin-tools and --tool need a server, not a file").WithHint("give its URL, or its command after \"--\"")
 	}
-	return o, err
+	o.file = cmp.Or(c.args...)
+	return o.target.launch.read(c)
 }
 
-func readServerCheckOptions(c *cli.Context) (*serverCheckOptions, error) {
-	o := &serverCheckOptions{timeout: c.Duration("timeout"), pinFile: c.String("pin-tools"), accept: c.Bool("accept"), tool: c.String("tool")}
-	var compact bytes.Buffer
-	err := json.Compact(&compact, []byte(c.String("arguments")))
-	arguments := framing.JSON(compact.String())
+func (o *checkOptions) readServerFlags(c *commandLine) error {
 	switch {
-	case o.pinFile == "" && (o.accept || c.IsSet("pin-tools")):
-		return nil, usageError("the pin file is missing").WithHint("name it with --pin-tools FILE")
-	case c.IsSet("arguments") && !c.IsSet("tool"):
-		return nil, usageError("--arguments needs a tool").WithHint("name it with --tool NAME")
-	case err != nil || !arguments.IsObject():
-		return nil, usageError("--arguments is not a JSON object").WithHint("quote it for the shell, as in --arguments '{\"name\":\"Ada\"}'")
+	case o.pinFile == "" && (o.accept || c.given["pin-tools"]):
+		return usageError("the pin file is missing").WithHint("name it with --pin-tools FILE")
+	case c.given["arguments"] && !c.given["tool"]:
+		return usageError("--arguments needs a tool").WithHint("name it with --tool NAME")
+	case !call.Parse(o.arguments).IsObject():
+		return usageError("--arguments is not a JSON object").WithHint("quote it for the shell, as in --arguments '{\"name\":\"Ada\"}'")
 	case o.timeout <= 0:
-		return nil, usageError("--timeout must be above zero").WithHint("write it as --timeout 30s")
-	case c.IsSet("tool"):
-		o.arguments = arguments
+		return usageError("--timeout must be above zero").WithHint("write it as --timeout 30s")
+	case !c.given["tool"]:
+		o.arguments = ""
 	}
-	o.target, err = readTarget(c, c.Args().Slice())
-	return o, err
+	return nil
 }
 
-func runCheck(stop, abort context.Context, o checkOptions) error {
+func (o *checkOptions) run(stop, abort context.Context) error {
 	report := new(check.Report)
-	if o.server != nil {
-		checkServer(stop, abort, report, o.server)
-	} else if err := checkFiles(report, o); err != nil {
+	if o.ofServer {
+		o.checkServer(stop, abort, report)
+	} else if err := o.checkFiles(report); err != nil {
 		return err
 	}
 	write := report.WriteText
@@ -113,29 +103,29 @@ func runCheck(stop, abort context.Context, o checkOptions) error {
 	if err := write(os.Stdout); err != nil || report.Count(check.Error) == 0 {
 		return err
 	}
-	return cli.Exit("", 1)
+	return errReported
 }
 
-func checkServer(stop, abort context.Context, report *check.Report, o *serverCheckOptions) {
+func (o *checkOptions) checkServer(stop, abort context.Context, report *check.Report) {
 	ctx, cancel := context.WithTimeoutCause(stop, o.timeout, framing.Failf("no answer within %v", o.timeout).
 		WithHint("raise --timeout if the server is slow to start; a stdio server has to end each message with a newline, and flush it"))
 	defer cancel()
-	s := &check.Server{Report: report, Version: currentVersion()}
 	examine := examineCommand
-	if o.target.remote != nil {
+	if o.target.isRemote() {
 		examine = examineRemote
 	}
-	tools, ok := examine(ctx, s, o.target, dialOptions{log: slog.New(slog.DiscardHandler), maxMessage: checkMessageLimit, abort: abort, prompt: stderr})
+	with := dialOptions{log: slog.New(slog.DiscardHandler), maxMessage: checkMessageLimit, load: bridge.NewLoad(0), abort: abort, prompt: stderr}
+	tools, ok := examine(ctx, &check.Server{Report: report, Version: currentVersion()}, &o.target, with)
 	if ok && o.pinFile != "" {
 		check.Pins(report, tools, o.pinFile, o.accept)
 	}
 	if ok && o.arguments != "" {
-		check.Arguments(report, tools, o.tool, o.arguments)
+		check.Arguments(report, tools, o.tool, call.Parse(o.arguments))
 	}
 }
 
 // examineCommand returns a server's tools, if it could list them. So does examineRemote.
-func examineCommand(ctx context.Context, s *check.Server, t target, with dialOptions) ([]framing.JSON, bool) {
+func examineCommand(ctx context.Context, s *check.Server, t *target, with dialOptions) ([]framing.JSON, bool) {
 	for _, variable := range t.command.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		s.Report.Hide(name, value)
@@ -157,7 +147,7 @@ func examineCommand(ctx context.Context, s *check.Server, t target, with dialOpt
 	return tools, ok
 }
 
-func examineRemote(ctx context.Context, s *check.Server, t target, with dialOptions) ([]framing.JSON, bool) {
+func examineRemote(ctx context.Context, s *check.Server, t *target, with dialOptions) ([]framing.JSON, bool) {
 	for name, values := range t.remote.header {
 		if name != "User-Agent" {
 			s.Report.Hide("secret", values...)

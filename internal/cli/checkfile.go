@@ -3,20 +3,16 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"context"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/check"
 )
 
-func checkFiles(report *check.Report, o checkOptions) error {
+func (o *checkOptions) checkFiles(report *check.Report) error {
 	if checkAuditLog(report, o.file) {
 		return nil
 	}
@@ -24,9 +20,9 @@ func checkFiles(report *check.Report, o checkOptions) error {
 	if err != nil {
 		return err
 	}
-	files := check.Files{Report: report, Options: o.launch.configOptions(), Self: self, Parse: parseEntry}
+	files := check.Files{Report: report, Options: o.target.launch.configOptions(), Self: self, Parse: parseEntry}
 	if o.file == "" {
-		files.CheckAll(cmp.Or(o.launch.dir, "."))
+		files.CheckAll(cmp.Or(o.target.launch.dir, "."))
 	} else {
 		files.Check(o.file)
 	}
@@ -51,35 +47,33 @@ func checkAuditLog(report *check.Report, path string) (isLog bool) {
 // parseEntry reads the arguments of a config entry that runs this program, and does no work.
 func parseEntry(args, env []string, dir string) error {
 	defer pretendStart(env, dir)()
-	verdict := error(framing.Failf("it would print its help or version, and exit").WithHint(`write "connect", and then the server's URL`))
-	app := newApp(context.Background())
-	app.Writer, app.ErrWriter = io.Discard, io.Discard
-	for _, command := range app.Commands {
-		command.Action = func(c *cli.Context) error {
-			if command.Name != "connect" {
-				verdict = framing.Failf("%s does not speak MCP on stdio, as a client expects", command.Name).
-					WithHint("an entry runs connect; start serve by itself, and give the client its URL")
-			} else if !c.Bool("version") {
-				verdict = judgeConnect(c)
-			}
-			return nil
-		}
+	c, err := parse(args)
+	switch {
+	case err != nil:
+		return err
+	case c.printout != "":
+		return framing.Failf("it would print its help or version, and exit").WithHint(`write "connect", and then the server's URL`)
+	case c.name != "connect":
+		return framing.Failf("%s does not speak MCP on stdio, as a client expects", c.name).
+			WithHint("an entry runs connect; start serve by itself, and give the client its URL")
 	}
-	return cmp.Or(app.Run(normalize(app, append([]string{app.Name}, args...))), verdict)
-}
-
-// judgeConnect also looks for the program after "--", unless that depends on the client's folder.
-func judgeConnect(c *cli.Context) error {
-	o, err := readConnectOptions(c)
-	if err != nil || o.target.remote != nil {
+	if err := c.read(); err != nil {
 		return err
 	}
-	program := o.target.command.Args[0]
-	if filepath.Base(program) != program && !filepath.IsAbs(program) {
+	return c.options.(*connectOptions).target.findProgram()
+}
+
+// findProgram looks for the program after "--", unless that depends on the client's folder.
+func (t *target) findProgram() error {
+	if t.isRemote() {
 		return nil
 	}
-	if _, err := o.target.command.Find(); err != nil { // whose message would show the entry's PATH
-		return framing.Failf("it cannot find the server's program %q, or its folder", program).WithHint("install it, or give its full path")
+	name := t.command.Args[0]
+	if filepath.Base(name) != name && !filepath.IsAbs(name) {
+		return nil
+	}
+	if _, err := t.command.Find(); err != nil { // whose message would show the entry's PATH
+		return framing.Failf("it cannot find the server's program %q, or its folder", name).WithHint("install it, or give its full path")
 	}
 	return nil
 }

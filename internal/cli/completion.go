@@ -1,14 +1,12 @@
 package cli
 
 import (
+	"flag"
 	"fmt"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 )
 
-// The scripts list the words themselves. The library's own way runs the command line
-// that is being typed, which would start a server once it holds "--".
+// The scripts list the words themselves, so that nothing of the line that is being typed is run.
 const (
 	bashCompletion = `_mcp_bridge() {
 	local choices= word=${COMP_WORDS[COMP_CWORD]}
@@ -50,46 +48,56 @@ if [[ $funcstack[1] == _mcp-bridge ]]; then _mcp-bridge; else compdef _mcp-bridg
 `
 )
 
-func completionCommand() *cli.Command {
-	return &cli.Command{
-		Name:        "completion",
-		Usage:       "print a script that completes commands and flags in a shell",
-		UsageText:   "mcp-bridge completion bash|zsh|fish|powershell",
-		Description: "Examples:\n  source <(mcp-bridge completion bash)\n  mcp-bridge completion powershell | Out-String | Invoke-Expression",
-		Action: func(c *cli.Context) error {
-			script, err := completionScript(c.App, strings.Join(c.Args().Slice(), " "))
-			if err == nil {
-				_, err = fmt.Print(script)
-			}
-			return err
-		},
+func completionCommand() command {
+	return command{
+		name:    "completion",
+		summary: "print a script that completes commands and flags in a shell",
+		usage:   "mcp-bridge completion bash|zsh|fish|powershell",
+		about:   "Examples:\n  source <(mcp-bridge completion bash)\n  mcp-bridge completion powershell | Out-String | Invoke-Expression",
+		options: &printer{text: completionScript},
 	}
 }
 
-func completionScript(app *cli.App, shell string) (string, error) {
-	if shell == "fish" {
-		return app.ToFishCompletion()
+func completionScript(args []string) (string, error) {
+	name := strings.Join(args, " ")
+	if name == "fish" {
+		return fishCompletion(), nil
 	}
-	script, ok := map[string]string{"bash": bashCompletion, "zsh": zshCompletion, "powershell": powerShellCompletion}[shell]
-	if !ok {
+	const posixCase = "\t\t%s) choices=%q ;;\n"
+	shell, known := map[string]struct{ script, oneCase string }{
+		"bash":       {bashCompletion, posixCase},
+		"zsh":        {zshCompletion, posixCase},
+		"powershell": {powerShellCompletion, "\t\t%q { $choices = %q }\n"},
+	}[name]
+	if !known {
 		return "", usageError("completion needs the name of a shell").WithHint("use bash, zsh, fish or powershell")
 	}
-	oneCase := "\t\t%s) choices=%q ;;\n"
-	if shell == "powershell" {
-		oneCase = "\t\t%q { $choices = %q }\n"
-	}
-	var commands []string
+	var names []string
 	var cases strings.Builder
-	for _, command := range app.VisibleCommands() {
-		commands = append(commands, command.Name)
-		choices := []string{"--help"}
-		if command.Name == "completion" {
-			choices = []string{"bash", "zsh", "fish", "powershell"}
+	for _, cmd := range commands() {
+		names = append(names, cmd.name)
+		choices := "--version --help"
+		if cmd.name == "completion" {
+			choices = "bash zsh fish powershell " + choices
 		}
-		for _, flag := range command.VisibleFlags() {
-			choices = append(choices, "--"+flag.Names()[0])
+		for _, f := range newCommandLine(cmd, cmd.options.define).flags() {
+			choices += " --" + f.Name
 		}
-		fmt.Fprintf(&cases, oneCase, command.Name, strings.Join(choices, " "))
+		fmt.Fprintf(&cases, shell.oneCase, cmd.name, choices)
 	}
-	return fmt.Sprintf(script, strings.Join(commands, " "), cases.String()), nil
+	return fmt.Sprintf(shell.script, strings.Join(names, " "), cases.String()), nil
+}
+
+// fishCompletion has a line for each word, since fish shows what each means.
+func fishCompletion() string {
+	quote := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace
+	script := "complete -c mcp-bridge -n '__fish_seen_subcommand_from completion' -f -a 'bash zsh fish powershell'\n"
+	for _, cmd := range commands() {
+		script += fmt.Sprintf("complete -c mcp-bridge -n __fish_use_subcommand -f -a %s -d '%s'\n", cmd.name, quote(cmd.summary))
+		for _, f := range newCommandLine(cmd, cmd.options.define).flags() {
+			_, usage := flag.UnquoteUsage(f)
+			script += fmt.Sprintf("complete -c mcp-bridge -n '__fish_seen_subcommand_from %s' -l %s -d '%s'\n", cmd.name, f.Name, quote(usage))
+		}
+	}
+	return script + "complete -c mcp-bridge -l help -d 'show help'\ncomplete -c mcp-bridge -l version -d 'print the version'\n"
 }

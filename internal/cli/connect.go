@@ -1,96 +1,91 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
-	"slices"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 )
 
-func connectCommand(abort context.Context) *cli.Command {
-	return &cli.Command{
-		Name:      "connect",
-		Usage:     "offer a remote or a local server on stdin and stdout",
-		UsageText: "mcp-bridge connect [flags] URL | unix:PATH | -- COMMAND [ARG...]",
-		Description: "A client starts this command to reach a remote server, or to have guards in front of a local one.\n\n" +
+func connectCommand() command {
+	return command{
+		name:    "connect",
+		summary: "offer a remote or a local server on stdin and stdout",
+		usage:   "mcp-bridge connect [flags] URL | unix:PATH | -- COMMAND [ARG...]",
+		about: "A client starts this command to reach a remote server, or to have guards in front of a local one.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge connect https://mcp.example.com/mcp\n" +
 			"  mcp-bridge connect https://mcp.example.com/mcp --header 'Authorization:Bearer ${API_TOKEN}'\n" +
 			"  mcp-bridge connect --read-only -- npx -y @modelcontextprotocol/server-filesystem .",
-		Flags: slices.Concat(remoteFlags(), launchFlags(),
-			processFlags("run one process for all the windows that have this same entry"), middleFlags()),
-		Action: action(readConnectOptions, func(stop context.Context, o connectOptions) error { return connect(stop, abort, o) }),
+		options: new(connectOptions),
 	}
 }
 
 type connectOptions struct {
 	target  target
-	process processOptions // for a remote it is zero, but for maxRequest
+	process processOptions // for a remote, only maxRequest counts
 	middle  middleOptions
 }
 
-func readConnectOptions(c *cli.Context) (o connectOptions, err error) {
-	o.target, err = readTarget(c, c.Args().Slice())
-	if err != nil {
-		return o, err
-	}
-	o.middle, err = readMiddleOptions(c)
-	if err != nil || o.target.remote != nil {
-		o.process.maxRequest = o.middle.maxMessage
-		o.middle.guardConfig.Target = "URL" // the real one could hold a secret
-		return o, err
-	}
-	o.process, err = readProcessOptions(c, o.middle.maxMessage)
-	return o, err
+func (o *connectOptions) define(c *commandLine) {
+	o.target.define(c)
+	o.process.define(c)
+	o.middle.define(c)
 }
 
-func connect(stop, abort context.Context, o connectOptions) error {
-	if o.process.shared {
-		return connectShared(stop, abort, o)
+func (o *connectOptions) read(c *commandLine) error {
+	err := cmp.Or(o.target.read(c, c.args), o.middle.read(c), o.process.read(&o.middle))
+	if o.target.isRemote() {
+		o.process.maxRequest, o.process.limitFlag = o.middle.maxMessage, "--max-message"
+		o.middle.guardConfig.Target = "URL" // the real one could hold a secret
 	}
-	return offer(abort, o, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient()) })
+	return err
+}
+
+func (o *connectOptions) run(stop, abort context.Context) error {
+	if o.process.shared {
+		return o.runShared(stop, abort)
+	}
+	return o.offer(abort, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient()) })
 }
 
 // offer opens the way to the server, for as long as serve talks to clients.
-func offer(abort context.Context, o connectOptions, serve func(newClient func() *stdio.Client) error) error {
-	m, err := o.middle.open()
+func (o *connectOptions) offer(abort context.Context, serve func(newClient func() *stdio.Client) error) error {
+	m, err := o.middle.open(o.process.watched)
 	if err != nil {
 		return err
 	}
 	defer m.close()
-	load, local := bridge.NewLoad(m.maxMessage), o.target.remote == nil
-	end := o.target.open(dialOptions{
-		load: load, log: m.log, trace: m.trace, maxMessage: m.maxMessage, prompt: m.logging.prompt(), abort: abort, processes: o.process.maxChildren,
-	})
+	with, remote, shared := m.dialOptions(abort, o.process.maxChildren), o.target.isRemote(), o.process.shared
+	end := o.target.open(with)
 	defer end.close()
-	if local && m.reloads == nil { // a process that waits for its client could be of old code by then
+	if !remote && m.reloads == nil { // a process that waits for its client could be of old code by then
 		// If this fails, so does the first request, which is where a client can show the cause.
 		if err := end.pool.Launch(func(error) {}); err != nil {
 			m.log.Warn("the server cannot start", "cause", err, "hint", framing.HintOf(err))
 		}
 	}
-	shared := o.process.shared
-	server, router := m.chain("", era.Options{Dial: end.dial, Log: m.log, Remote: !local, OneClient: !shared, Shared: shared, KeepsState: shared})
+	server, router := m.chain(guard.Listed{}, era.Options{Dial: end.dial, Log: m.log, Remote: remote, OneClient: !shared, Shared: shared, KeepsState: shared})
 	defer router.Close()
 	return serve(func() *stdio.Client {
-		client := o.newClient(server, load, m.log)
+		client := o.newClient(server, with.load, m.log)
 		client.InputEnded, client.Trace = end.stopLogins, m.trace
 		return client
 	})
 }
 
-func (o connectOptions) newClient(server bridge.Server, load *bridge.Load, log *slog.Logger) *stdio.Client {
+func (o *connectOptions) newClient(server bridge.Server, load *bridge.Load, log *slog.Logger) *stdio.Client {
 	return &stdio.Client{
 		Server: server, Load: load, Log: log,
-		MaxMessage: o.process.maxRequest, LimitFlag: o.process.limitFlag, InOrder: o.target.remote == nil,
+		MaxMessage: o.process.maxRequest, LimitFlag: o.process.limitFlag, InOrder: !o.target.isRemote(),
 	}
 }
 

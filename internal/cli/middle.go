@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
@@ -15,152 +15,154 @@ import (
 	"mcp-bridge/internal/glob"
 	"mcp-bridge/internal/trace"
 	"mcp-bridge/internal/wait"
+	"mcp-bridge/internal/watch"
 )
 
-const limitsCategory = "Limits:"
+const limitsHeading = "Limits"
 
-// middleFlags returns the flags of what serve and connect have between their ends.
-func middleFlags() []cli.Flag {
-	return slices.Concat([]cli.Flag{
-		&cli.BoolFlag{Category: "Protocol eras:", Name: "translate", Usage: "translate for modern clients of a local legacy server, instead of making them fall back"},
-		&cli.BoolFlag{Category: "Protocol eras:", Name: "no-translate", Usage: "pass on a server's refusal of the client's protocol era, and do not translate"},
-		&cli.StringFlag{Category: limitsCategory, Name: "max-message", Value: "64MiB", Usage: "the largest message, as a `SIZE` such as 500kB or 1GiB"},
-		&cli.DurationFlag{Category: limitsCategory, Name: "timeout", Value: 30 * time.Minute,
-			Usage: "cancel a call after this `DURATION` with no progress; 0 is never"},
-		&cli.StringSliceFlag{Category: limitsCategory, Name: "tool-timeout",
-			Usage: "cancel calls of some tools after a fixed time, given as `GLOB=DURATION`"},
-	}, guardFlags(), logAndTraceFlags())
-}
-
-// middleOptions is those flags, read.
+// middleOptions say what stands between a command's two ends.
 type middleOptions struct {
-	maxMessage  int
-	translation era.Translation
-	timeouts    bridge.Timeouts
-	logging     logOptions
-	guardConfig guard.Config
-	watch       watchOptions
+	maxMessage             int
+	timeouts               bridge.Timeouts
+	logging                logOptions
+	traceFile              string
+	translate, noTranslate bool
+	guardConfig            guard.Config
 }
 
-func readMiddleOptions(c *cli.Context) (o middleOptions, err error) {
-	o.translation, err = readTranslation(c)
-	if err != nil {
-		return o, err
+// defineForCall defines the flags that a single call needs too.
+func (o *middleOptions) defineForCall(c *commandLine) {
+	s := c.under(limitsHeading)
+	s.size(&o.maxMessage, "max-message", "64MiB", "the largest message, as a `SIZE` such as 500kB or 1GiB")
+	s.DurationVar(&o.timeouts.Silence, "timeout", 30*time.Minute, "cancel a call after this `DURATION` with no progress; 0 is never")
+	c.under(loggingHeading).StringVar(&o.traceFile, "trace", "", "append every message to `FILE`, with its payload, as JSON lines")
+	o.logging.define(c)
+}
+
+func (o *middleOptions) define(c *commandLine) {
+	o.defineForCall(c)
+	c.under(limitsHeading).each("tool-timeout", "cancel calls of some tools after a fixed time, given as `GLOB=DURATION`", o.addToolTimeout)
+	s := c.under("Protocol eras")
+	s.BoolVar(&o.translate, "translate", false, "translate for modern clients of a local legacy server, instead of making them fall back")
+	s.BoolVar(&o.noTranslate, "no-translate", false, "pass on a server's refusal of the client's protocol era, and do not translate")
+	defineGuards(c, &o.guardConfig)
+}
+
+func (o *middleOptions) addToolTimeout(value string) error {
+	at := strings.LastIndexByte(value, '=')
+	tools, badGlob := glob.Parse(value[:max(at, 0)])
+	limit, err := time.ParseDuration(value[at+1:])
+	if badGlob != nil || err != nil || limit <= 0 {
+		return usageError("--tool-timeout %q is not GLOB=DURATION", value).WithHint("write it as --tool-timeout 'search_*=30s'")
 	}
-	o.maxMessage, err = readSize(c, "max-message")
-	if err != nil {
-		return o, err
+	o.timeouts.Tools = append(o.timeouts.Tools, bridge.ToolTimeout{Tools: tools, Limit: limit})
+	return nil
+}
+
+func (s section) size(bytes *int, name, byDefault, usage string) {
+	*bytes = parseSize(byDefault)
+	s.value(name, usage+" (default: "+byDefault+")", func(value string) error {
+		*bytes = parseSize(value)
+		if *bytes == 0 {
+			return usageError("--%s %q is not a size", name, value).WithHint("write it as 1048576, 500kB or 64MiB")
+		}
+		return nil
+	})
+}
+
+// parseSize returns 0 for text that is no size.
+func parseSize(text string) int {
+	units := map[string]float64{"": 1, "b": 1, "k": 1e3, "kb": 1e3, "m": 1e6, "mb": 1e6, "g": 1e9, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+	text = strings.ToLower(text)
+	digits := strings.TrimRight(text, "kmgib")
+	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if size := number * units[text[len(digits):]]; err == nil && size >= 1 && size <= 1<<40 {
+		return int(size)
 	}
-	o.timeouts, err = readTimeouts(c)
-	if err != nil {
-		return o, err
+	return 0
+}
+
+func (o *middleOptions) read(c *commandLine) error {
+	switch {
+	case o.translate && o.noTranslate:
+		return usageError("--translate cannot go with --no-translate").WithHint(leaveOutOne)
+	case o.timeouts.Silence < 0:
+		return usageError("--timeout cannot be negative").WithHint("0 means no limit")
+	case c.given["trace"] && (o.traceFile == "" || o.traceFile[0] == '-'):
+		return usageError("--trace needs a file").WithHint("write it as --trace trace.jsonl")
 	}
-	o.logging, err = readLogOptions(c)
-	if err != nil {
-		return o, err
-	}
-	o.watch, err = readWatchOptions(c)
-	if err != nil {
-		return o, err
-	}
-	o.guardConfig, err = readGuardConfig(c)
-	return o, err
+	return nil
 }
 
 // A middle is what stands between a command's two ends. It must be closed.
 type middle struct {
-	middleOptions
-	log    *slog.Logger
-	guards *guard.Set
-	trace  *trace.File // nil without --trace
+	*middleOptions
+	log     *slog.Logger
+	guards  *guard.Set
+	trace   *trace.File  // nil without --trace
+	reloads *wait.Signal // nil without --watch
 
-	entryGuards map[string]*guard.Set // by server: the tools that a config file keeps from it
-
-	reloads      *wait.Signal // nil without --watch
 	stopWatching func()
 }
 
-func (o middleOptions) open() (*middle, error) {
-	log, err := o.logging.open()
+// open takes the paths of --watch.
+func (o *middleOptions) open(watched []string) (m *middle, err error) {
+	m = &middle{middleOptions: o, stopWatching: func() {}}
+	m.log, err = o.logging.open()
 	if err != nil {
 		return nil, err
 	}
-	o.guardConfig.Log = log
-	if len(o.watch.paths) > 0 {
-		o.guardConfig.Reloads = new(wait.Signal)
+	if len(watched) > 0 {
+		m.reloads = new(wait.Signal)
 	}
-	guards, err := guard.New(o.guardConfig)
+	o.guardConfig.Log, o.guardConfig.Reloads = m.log, m.reloads
+	m.guards, err = guard.New(o.guardConfig)
 	if err != nil {
 		return nil, err
 	}
-	traceFile, err := trace.Open(o.logging.trace, o.maxMessage, log)
-	if err != nil {
-		guards.Close()
-		return nil, err
+	m.trace, err = trace.Open(o.traceFile, o.maxMessage, m.log)
+	if err == nil && len(watched) > 0 {
+		err = m.watch(watched)
 	}
-	m := &middle{middleOptions: o, log: log, trace: traceFile, guards: guards, entryGuards: map[string]*guard.Set{}, stopWatching: func() {}}
-	if len(o.watch.paths) > 0 {
-		err = m.startWatching()
+	if err != nil {
+		m.close()
 	}
 	return m, err
+}
+
+// watch fires m.reloads at each change, until m is closed.
+func (m *middle) watch(paths []string) error {
+	own := []string{os.Stderr.Name(), os.Stdout.Name(), m.logging.file, m.traceFile, m.guardConfig.AuditFile, m.guardConfig.PinFile}
+	watcher, err := watch.New(paths, slices.DeleteFunc(own, func(path string) bool { return path == "" }), m.log)
+	if err != nil {
+		return err
+	}
+	m.stopWatching = wait.Go(context.Background(), func(ctx context.Context) {
+		watcher.Run(ctx, func(path string) {
+			m.reloads.Fire()
+			m.log.Info("restarting the server", "changed", path)
+		})
+	})
+	return nil
 }
 
 func (m *middle) close() {
 	m.stopWatching()
 	m.trace.Close()
 	m.guards.Close()
-	for _, guards := range m.entryGuards {
-		guards.Close()
+}
+
+// dialOptions returns those for one server, with a Load of its own.
+func (m *middle) dialOptions(abort context.Context, processes int) dialOptions {
+	return dialOptions{
+		log: m.log, trace: m.trace, maxMessage: m.maxMessage, load: bridge.NewLoad(m.maxMessage),
+		prompt: m.logging.prompt(), abort: abort, processes: processes,
 	}
 }
 
 // chain returns what a client talks to: log, guards, timeouts, then the eras.
-func (m *middle) chain(name string, options era.Options) (bridge.Server, *era.Router) {
-	options.Translation, options.Reloads = m.translation, m.reloads
+func (m *middle) chain(listed guard.Listed, options era.Options) (bridge.Server, *era.Router) {
+	options.Translate, options.NoTranslate, options.Reloads = m.translate, m.noTranslate, m.reloads
 	router := era.New(options)
-	server := m.timeouts.Wrap(router.Server())
-	if guards := m.entryGuards[name]; guards != nil { // innermost, so that no other guard sees such a tool
-		server = guards.Wrap(name, server)
-	}
-	return bridge.Logged(m.guards.Wrap(name, server), options.Log), router
-}
-
-func readTranslation(c *cli.Context) (era.Translation, error) {
-	switch {
-	case c.Bool("translate") && c.Bool("no-translate"):
-		return 0, usageError("--translate cannot go with --no-translate").WithHint("leave out one of them")
-	case c.Bool("translate"):
-		return era.Always, nil
-	case c.Bool("no-translate"):
-		return era.Never, nil
-	}
-	return era.ByDefault, nil
-}
-
-func readTimeouts(c *cli.Context) (bridge.Timeouts, error) {
-	timeouts := bridge.Timeouts{Silence: c.Duration("timeout")}
-	if timeouts.Silence < 0 {
-		return timeouts, usageError("--timeout cannot be negative").WithHint("0 means no limit")
-	}
-	for _, value := range c.StringSlice("tool-timeout") {
-		at := strings.LastIndexByte(value, '=')
-		tools, badGlob := glob.Parse(value[:max(at, 0)])
-		limit, err := time.ParseDuration(value[at+1:])
-		if badGlob != nil || err != nil || limit <= 0 {
-			return timeouts, usageError("--tool-timeout %q is not GLOB=DURATION", value).WithHint("write it as --tool-timeout 'search_*=30s'")
-		}
-		timeouts.Tools = append(timeouts.Tools, bridge.ToolTimeout{Tools: tools, Limit: limit})
-	}
-	return timeouts, nil
-}
-
-func readSize(c *cli.Context, name string) (int, error) {
-	units := map[string]float64{"": 1, "b": 1, "k": 1e3, "kb": 1e3, "m": 1e6, "mb": 1e6, "g": 1e9, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
-	text := strings.ToLower(c.String(name))
-	digits := strings.TrimRight(text, "kmgib")
-	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if size := number * units[text[len(digits):]]; err == nil && size >= 1 && size <= 1<<40 {
-		return int(size), nil
-	}
-	return 0, usageError("--%s %q is not a size", name, c.String(name)).WithHint("write it as 1048576, 500kB or 64MiB")
+	return bridge.Logged(m.guards.Wrap(listed, m.timeouts.Wrap(router.Server())), options.Log), router
 }

@@ -18,9 +18,40 @@ import (
 
 // This file corrects the usual mistakes. A hint never repeats a value, which could be a secret.
 
+func noSuchCommand(first string) error {
+	switch {
+	case first == "":
+		return usageError("no command given").WithHint("use \"serve -- COMMAND\" or \"connect URL\"; \"mcp-bridge --help\" has more")
+	case strings.Contains(first, "://"):
+		return usageError("the command is missing").WithHint("to reach a remote server, use \"mcp-bridge connect URL\"")
+	case strings.Contains(first, " "):
+		return usageError("the first argument holds several words").
+			WithHint("in a config file, give each word as its own string: [\"connect\", \"URL\"]")
+	}
+	return usageError("unknown command %q", first).WithHint("\"mcp-bridge --help\" lists the commands")
+}
+
+// explain words an error of package flag, which has only text to go by.
+func (c *commandLine) explain(err error) error {
+	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	switch word, _, spaced := strings.Cut(name, " "); {
+	case !unknown && strings.HasSuffix(name, "parse error"):
+		return usageError("%v", err).WithHint("a duration needs its unit, as in 30s or 5m, and a number has only digits")
+	case !unknown:
+		return usageError("%v", err).WithHint("\"%s --help\" shows how flags are written", c.fullName())
+	case spaced: // the rest may be a secret
+		return usageError("--%s and its value are in one argument", word).WithHint("give them as two, or as --%s=VALUE", word)
+	case otherBridgesFlag(name, c.name) != "":
+		return usageError("unknown flag --%s", name).WithHint("%s", otherBridgesFlag(name, c.name))
+	case c.name == program.name:
+		return usageError("unknown flag --%s", name).WithHint("flags go after the command, as in \"mcp-bridge serve --port 0 -- COMMAND\"")
+	}
+	return usageError("unknown flag --%s", name).WithHint("\"%s --help\" lists the flags; a server's own go after \"--\"", c.fullName())
+}
+
 // otherBridgesFlag returns what takes the place of a flag that another bridge has, or "".
 func otherBridgesFlag(name, command string) string {
-	if name == "host" && command != "serve" && command != "mcp-bridge" {
+	if name == "host" && command != "serve" && command != program.name {
 		return "for a sign-in's callback, write: mcp-bridge " + command + " URL --callback-host localhost"
 	}
 	return map[string]string{
@@ -33,16 +64,16 @@ func otherBridgesFlag(name, command string) string {
 }
 
 // checkProgram refuses what people put in the place of a program.
-func checkProgram(command, program string) error {
-	name, _, assigns := strings.Cut(program, "=")
+func checkProgram(command, word string) error {
+	name, _, assigns := strings.Cut(word, "=")
 	switch {
 	case assigns && name != "" && !strings.ContainsAny(name, `/\:. -`):
 		return usageError("the server's command begins with a variable, and no shell is there to set it").
 			WithHint("mcp-bridge %s --env %s=VALUE -- COMMAND [ARG...]", command, name)
-	case strings.Contains(program, "://"):
+	case strings.Contains(word, "://"):
 		return usageError("%s takes a command, not a URL", command).WithHint("to reach a remote server, use \"mcp-bridge connect URL\"")
-	case slices.Contains([]string{".json", ".jsonc", ".toml"}, filepath.Ext(program)) && !strings.Contains(program, " "):
-		return usageError("%s is a config file, not a program", terminal.Quote(program)).WithHint("mcp-bridge serve --config %s", terminal.Quote(program))
+	case slices.Contains([]string{".json", ".jsonc", ".toml"}, filepath.Ext(word)) && !strings.Contains(word, " "):
+		return usageError("%s is a config file, not a program", terminal.Quote(word)).WithHint("mcp-bridge serve --config %s", terminal.Quote(word))
 	}
 	return nil
 }

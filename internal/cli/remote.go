@@ -1,96 +1,99 @@
 package cli
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/httpout"
 	"mcp-bridge/httpout/oauth"
+	"mcp-bridge/internal/origin"
 )
 
-// remoteFlags returns the flags of the commands that reach a remote server.
-func remoteFlags() []cli.Flag {
-	return slices.Concat([]cli.Flag{headerFlag()}, signInFlags(), networkFlags())
-}
-
-// remoteOptions is those flags and the server's URL, read.
+// remoteOptions say how to reach a remote server.
 type remoteOptions struct {
-	url     *url.URL
+	url     *url.URL // nil if the target is a command
 	header  http.Header
-	network httpout.NetworkConfig
-	signIn  oauth.Config
-	signsIn bool // false if the user gave credentials of their own, or asked for none
+	network networkOptions
+	signIn  signInOptions
 }
 
-func readRemoteOptions(c *cli.Context, args []string) (o *remoteOptions, err error) {
-	o = new(remoteOptions)
-	o.url, o.header, err = readURLAndHeader(c, args)
-	if err != nil {
-		return nil, err
-	}
-	o.signsIn = ownCredentials(c, o.header) == ""
-	o.signIn, err = readSignInConfig(c, o.url, o.header)
-	if err != nil {
-		return nil, err
-	}
-	o.network, err = readNetworkConfig(c, o.url, o.header)
-	return o, err
+func (o *remoteOptions) define(c *commandLine) {
+	o.header = http.Header{}
+	c.under("").each("header", "send `'NAME: VALUE'` with each request; ${VAR} is taken from the environment", o.addHeader)
+	o.signIn.define(c)
+	o.network.define(c)
 }
 
-// readSocketOptions reads PATH or PATH:/NAME/mcp, which follows "unix:". A socket has no URL by
+func (o *remoteOptions) read(c *commandLine, args []string) (err error) {
+	o.url, err = readURL(c, args)
+	if err != nil {
+		return err
+	}
+	if user := o.url.User; user != nil && o.header.Get("Authorization") == "" {
+		password, _ := user.Password()
+		(&http.Request{Header: o.header}).SetBasicAuth(user.Username(), password)
+	}
+	o.url.User, o.url.Fragment = nil, ""
+	if o.header.Get("User-Agent") == "" {
+		o.header.Set("User-Agent", "mcp-bridge/"+currentVersion())
+	}
+	o.signIn.Server, o.signIn.Header, o.signIn.AllowHTTP = o.url, o.header, o.network.allowHTTP
+	return cmp.Or(o.signIn.read(c), o.checkPlainHTTP(), o.network.read(c))
+}
+
+func (o *remoteOptions) checkPlainHTTP() error {
+	secrets := len(o.header) > 1 || o.signIn.TokenCommand != "" // any header but User-Agent may be a credential
+	if secrets && o.url.Scheme == "http" && !origin.IsLoopback(o.url.Hostname()) && !o.network.allowHTTP {
+		return usageError("credentials for %s would cross the network unencrypted", o.url.Host).
+			WithHint("use an https URL, or --allow-http on a network that you trust")
+	}
+	return nil
+}
+
+// readSocket reads PATH or PATH:/NAME/mcp, which follows "unix:". A socket has no URL by
 // which an issuer could know it, so there is no OAuth.
-func readSocketOptions(c *cli.Context, address string) (*remoteOptions, error) {
+func (o *remoteOptions) readSocket(c *commandLine, address string) error {
 	socket, path := address, "/mcp"
 	if at := strings.LastIndex(address, ":/"); at > len("C") {
 		socket, path = address[:at], address[at+1:]
 	}
 	if socket == "" {
-		return nil, usageError("unix: needs the socket's path").WithHint("write it as unix:PATH, with the path that serve --listen was given")
+		return usageError("unix: needs the socket's path").WithHint("write it as unix:PATH, with the path that serve --listen was given")
 	}
-	if err := refuseFlags(c, "a socket", oauthFlags(), networkFlags()); err != nil {
-		return nil, err
-	}
-	o, err := readRemoteOptions(c, []string{"http://localhost" + path})
-	if err != nil {
-		return nil, err
-	}
-	o.network.Socket, o.signsIn = socket, c.IsSet("token-command")
-	return o, nil
+	o.network.Socket = socket
+	o.signIn.noOAuth = o.signIn.noOAuth || !c.given["token-command"]
+	return cmp.Or(
+		c.refuse("--%s does not apply to a socket", leaveOut, new(signInOptions).defineOAuth, new(networkOptions).define),
+		o.read(c, []string{"http://localhost" + path}))
 }
 
 // account returns the transport that signs in. It must be closed, so that a refresh that is
 // under way saves its token.
 func (o *remoteOptions) account(network http.RoundTripper, log *slog.Logger, prompt io.Writer) *oauth.Transport {
-	config := o.signIn
+	config := o.signIn.Config
 	config.Base, config.Log, config.Prompt = network, log, prompt
 	return oauth.New(config)
 }
 
 // open returns the way to the remote server. It sends nothing.
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
-	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network))
+	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
 	if with.watch != nil {
 		network = with.watch(network)
 	}
 	end := &serverEnd{transport: network, stopLogins: func() {}, close: func() {}}
-	if o.signsIn {
+	if o.signIn.ownCredentials() == "" {
 		account := o.account(network, with.log, with.prompt)
 		end.transport, end.stopLogins, end.close = account, account.StopLogins, account.Close
 	}
-	config := httpout.Config{
-		URL: o.url, Header: o.header, Transport: end.transport,
+	end.remote = httpout.New(httpout.Config{
+		URL: o.url, Header: o.header, Transport: end.transport, Load: with.load,
 		MaxMessage: with.maxMessage, Log: with.log, Trace: with.trace, ToolDropped: with.toolDropped,
-	}
-	if with.load != nil {
-		config.Transport = httpout.Paced(end.transport, with.load)
-	}
-	end.remote = httpout.New(config)
+	})
 	end.dial = end.remote.Dial
 	return end
 }

@@ -4,10 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
@@ -16,52 +13,52 @@ import (
 	"mcp-bridge/internal/origin"
 )
 
-func resourceServerFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Category: accessCategory, Name: "oauth-issuer", Usage: "take JWTs from the authorization server at `URL`, in place of the one token"},
-		&cli.StringFlag{Category: accessCategory, Name: "oauth-resource", Usage: "this server's `URL` as clients know it, which a JWT must have as its audience"},
-		&cli.StringSliceFlag{Category: accessCategory, Name: "oauth-scope", Usage: "require `SCOPE` of each JWT"},
-	}
-}
-
-// resourceServerOptions is those flags, read.
+// resourceServerOptions make serve take OAuth tokens.
 type resourceServerOptions struct {
-	issuer, resource *url.URL
+	issuer, resource string // both empty without OAuth
 	scopes           []string
 }
 
-// readResourceServerOptions returns nil if the flags ask for no OAuth.
-func readResourceServerOptions(c *cli.Context) (*resourceServerOptions, error) {
-	if !slices.ContainsFunc([]string{"oauth-issuer", "oauth-resource", "oauth-scope"}, c.IsSet) {
-		return nil, nil
+func (o *resourceServerOptions) define(c *commandLine) {
+	s := c.under(accessHeading)
+	s.StringVar(&o.issuer, "oauth-issuer", "", "take JWTs from the authorization server at `URL`, in place of the one token")
+	s.StringVar(&o.resource, "oauth-resource", "", "this server's `URL` as clients know it, which a JWT must have as its audience")
+	s.each("oauth-scope", "require `SCOPE` of each JWT", o.addScopes)
+}
+
+func (o *resourceServerOptions) addScopes(text string) error {
+	scopes := strings.Fields(text)
+	illegal := func(r rune) bool { return r < '!' || r > '~' || r == '"' || r == '\\' }
+	if len(scopes) == 0 || strings.ContainsFunc(strings.Join(scopes, ""), illegal) { // an unset shell variable must not turn the check off
+		return usageError("--oauth-scope is empty, or holds a character that no scope can").WithHint("as in --oauth-scope mcp:tools")
 	}
-	issuer, resource := secureURL(c.String("oauth-issuer")), secureURL(c.String("oauth-resource"))
-	scopes := strings.Fields(strings.Join(c.StringSlice("oauth-scope"), " "))
+	o.scopes = append(o.scopes, scopes...)
+	return nil
+}
+
+func (o *resourceServerOptions) read(c *commandLine, noAuth, shared bool) error {
 	switch {
-	case issuer == nil || resource == nil:
-		return nil, usageError("--oauth-issuer and --oauth-resource must both be https URLs, or http on loopback, with no query").
+	case !c.given["oauth-issuer"] && !c.given["oauth-resource"] && !c.given["oauth-scope"]:
+	case secureURL(o.issuer) == nil || secureURL(o.resource) == nil:
+		return usageError("--oauth-issuer and --oauth-resource must both be https URLs, or http on loopback, with no query").
 			WithHint("as in --oauth-issuer https://auth.example.com --oauth-resource https://mcp.example.com/mcp")
-	case c.IsSet("oauth-scope") && len(scopes) == 0, // an unset shell variable must not turn the check off
-		strings.ContainsFunc(strings.Join(scopes, ""), func(r rune) bool { return r < '!' || r > '~' || r == '"' || r == '\\' }):
-		return nil, usageError("--oauth-scope is empty, or holds a character that no scope can").WithHint("as in --oauth-scope mcp:tools")
-	case c.Bool("no-auth"):
-		return nil, usageError("--oauth-issuer requires a token, so it cannot go with --no-auth").WithHint("leave out one of them")
-	case c.Bool("shared"):
-		return nil, usageError("--shared would put different people in one process, so it cannot go with --oauth-issuer").
-			WithHint("leave out --shared")
+	case noAuth:
+		return usageError("--oauth-issuer requires a token, so it cannot go with --no-auth").WithHint(leaveOutOne)
+	case shared:
+		return usageError("--shared would put different people in one process, so it cannot go with --oauth-issuer").WithHint("leave out --shared")
 	}
-	return &resourceServerOptions{issuer: issuer, resource: resource, scopes: scopes}, nil
+	return nil
 }
 
 // open returns the check of OAuth tokens, and publishes its metadata on mux.
 func (o *resourceServerOptions) open(ctx context.Context, mux *http.ServeMux) (httpin.Authenticator, error) {
-	keys, err := oauth.FindKeys(ctx, httpout.NewTransport(), o.issuer)
+	keys, err := oauth.FindKeys(ctx, httpout.NewTransport(), secureURL(o.issuer))
 	if err != nil {
 		return nil, framing.Wrap(err).
 			WithHint("--oauth-issuer must be the \"issuer\" of a running authorization server; HTTPS_PROXY and SSL_CERT_FILE apply")
 	}
 	auth := httpin.NewJWTAuth(httpin.JWTConfig{
-		Issuer: keys.Issuer, KeysURL: keys.URL, Client: keys.Client, Resource: o.resource, Scopes: o.scopes,
+		Issuer: keys.Issuer, KeysURL: keys.URL, Client: keys.Client, Resource: secureURL(o.resource), Scopes: o.scopes,
 	})
 	mux.HandleFunc("GET "+httpin.ResourceMetadataPath, auth.ServeMetadata)
 	mux.HandleFunc("GET "+httpin.ResourceMetadataPath+"/", auth.ServeMetadata)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,100 +9,74 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
 	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/httpin"
 )
 
-func serveCommand(abort context.Context) *cli.Command {
-	return &cli.Command{
-		Name:      "serve",
-		Usage:     "offer a stdio server at http://127.0.0.1:8808/mcp",
-		UsageText: "mcp-bridge serve [flags] -- COMMAND [ARG...]\nmcp-bridge serve [flags] --config FILE",
-		Description: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
+func serveCommand() command {
+	return command{
+		name:    "serve",
+		summary: "offer a stdio server at http://127.0.0.1:8808/mcp",
+		usage:   "mcp-bridge serve [flags] -- COMMAND [ARG...]\nmcp-bridge serve [flags] --config FILE",
+		about: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
 			"  mcp-bridge serve --port 9000 --env LOG_LEVEL=debug -- uvx mcp-server-git",
-		Flags: slices.Concat(accessFlags(), resourceServerFlags(), launchFlags(), []cli.Flag{
-			&cli.StringFlag{Name: "config", TakesFile: true, Usage: "offer each stdio server of a client's config `FILE` at /NAME/mcp"},
-			&cli.DurationFlag{Category: limitsCategory, Name: "session-idle", Value: 30 * time.Minute,
-				DefaultText: "30m, or 2m once a client has closed its stream",
-				Usage:       "end a session or a shared process after this `DURATION` with no call, stream or task"},
-		}, processFlags("run exactly one process for all clients, for a server that holds a port or a lock"), middleFlags()),
-		Action: action(readServeOptions, func(stop context.Context, o serveOptions) error { return serve(stop, abort, o) }),
+		options: new(serveOptions),
 	}
 }
 
-// serveOptions is serve's command line, read.
 type serveOptions struct {
 	args           []string // the server's command; empty with --config
 	config         string
 	sessionIdle    time.Duration
 	abandonedAfter time.Duration // sessionIdle, for a client that has closed its listening stream
-
 	access         accessOptions
-	resourceServer *resourceServerOptions // nil without --oauth-issuer
+	resourceServer resourceServerOptions
 	launch         launchOptions
 	process        processOptions
 	middle         middleOptions
 }
 
-func readServeOptions(c *cli.Context) (serveOptions, error) {
-	o := serveOptions{
-		args: c.Args().Slice(), config: c.String("config"),
-		sessionIdle: c.Duration("session-idle"), abandonedAfter: 2 * time.Minute,
-	}
-	if c.IsSet("session-idle") {
-		o.abandonedAfter = o.sessionIdle
-	}
-	err := checkServeFlags(c)
-	if err != nil {
-		return o, err
-	}
-	o.access, err = readAccessOptions(c)
-	if err != nil {
-		return o, err
-	}
-	o.resourceServer, err = readResourceServerOptions(c)
-	if err != nil {
-		return o, err
-	}
-	o.middle, err = readMiddleOptions(c)
-	if err != nil {
-		return o, err
-	}
-	o.process, err = readProcessOptions(c, o.middle.maxMessage)
-	if err != nil {
-		return o, err
-	}
-	o.launch, err = readLaunchOptions(c)
-	return o, err
+func (o *serveOptions) define(c *commandLine) {
+	c.under("").StringVar(&o.config, "config", "", "offer each stdio server of a client's config `FILE` at /NAME/mcp")
+	c.under(limitsHeading).DurationVar(&o.sessionIdle, "session-idle", 0,
+		"end a session or a shared process after this `DURATION` with no call, stream or task (default: 30m, or 2m once a client has closed its stream)")
+	o.access.define(c)
+	o.resourceServer.define(c)
+	o.launch.define(c)
+	o.process.define(c)
+	o.middle.define(c)
 }
 
-func checkServeFlags(c *cli.Context) error {
+func (o *serveOptions) read(c *commandLine) error {
 	switch {
-	case c.IsSet("config") && c.Args().Present():
+	case c.given["config"] && len(c.args) > 0:
 		return usageError("serve takes a command or --config, not both").WithHint("add the command to the file, or leave out --config")
-	case !c.IsSet("config") && !c.Args().Present():
+	case !c.given["config"] && len(c.args) == 0:
 		return usageError("serve needs the server's command").WithHint("mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory")
-	case c.Duration("session-idle") <= 0:
+	case c.given["session-idle"] && o.sessionIdle <= 0:
 		return usageError("--session-idle must be above zero").WithHint("leave it out for the default")
 	}
-	return checkProgram("serve", c.Args().First())
+	o.args = c.args
+	o.abandonedAfter = cmp.Or(o.sessionIdle, 2*time.Minute)
+	o.sessionIdle = cmp.Or(o.sessionIdle, 30*time.Minute)
+	return cmp.Or(
+		checkProgram("serve", cmp.Or(o.args...)), o.access.read(c), o.resourceServer.read(c, o.access.noAuth, o.process.shared),
+		o.middle.read(c), o.process.read(&o.middle), o.launch.read(c))
 }
 
 // A host is a running serve: what its endpoints have in common, and the endpoints.
 type host struct {
 	*middle
-	options   serveOptions
+	options   *serveOptions
 	abort     context.Context      // kills the servers at once
 	token     string               // empty unless callers need it
 	auth      httpin.Authenticator // nil with --no-auth
@@ -118,14 +93,14 @@ type endpoint struct {
 	broken     error // why its entry in a config file cannot be used
 }
 
-func serve(stop, abort context.Context, o serveOptions) error {
+func (o *serveOptions) run(stop, abort context.Context) error {
 	h, err := newHost(stop, abort, o)
 	if err != nil {
 		return err
 	}
 	defer h.close()
 	if len(o.args) > 0 {
-		h.add("", h.options.launch.command(o.args))
+		h.add(guard.Listed{}, o.launch.command(o.args))
 	} else if err := h.addConfig(o.config); err != nil {
 		return err
 	}
@@ -143,7 +118,7 @@ func serve(stop, abort context.Context, o serveOptions) error {
 	defer refuseStdioClient(fail)()
 	o.access.gate.Next = h.mux
 	h.trace.Hide(h.token)
-	return h.run(running, listener, h.trace.Handler(o.access.gate))
+	return h.run(running, listener, h.trace.Handler(&o.access.gate))
 }
 
 // launch starts the command's first process. Under --watch that could be of old code by the time
@@ -159,11 +134,11 @@ func (h *host) launch(failed func(error)) (err error) {
 	return err
 }
 
-func newHost(stop, abort context.Context, o serveOptions) (*host, error) {
+func newHost(stop, abort context.Context, o *serveOptions) (*host, error) {
 	h := &host{options: o, abort: abort, mux: http.NewServeMux()}
 	var err error
 	switch {
-	case o.resourceServer != nil:
+	case o.resourceServer.issuer != "":
 		h.auth, err = o.resourceServer.open(stop, h.mux)
 	case !o.access.noAuth:
 		h.token, err = serveToken()
@@ -174,28 +149,25 @@ func newHost(stop, abort context.Context, o serveOptions) (*host, error) {
 	}
 	h.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	h.mux.HandleFunc("/", h.notFound)
-	h.middle, err = o.middle.open()
+	h.middle, err = o.middle.open(o.process.watched)
 	return h, err
 }
 
 // add offers a command at /mcp, or at /NAME/mcp. It starts nothing.
-func (h *host) add(name string, command child.Command) *endpoint {
-	command.MaxMessage, command.Log, command.Abort = h.maxMessage, h.log, h.abort
-	command.Trace, command.Name = h.trace, name
-	e := &endpoint{name: name, path: "/mcp"}
-	if name != "" {
-		e.path, command.Log = "/"+url.PathEscape(name)+"/mcp", command.Log.With("server", name)
-		command.Stderr = stderr // each line gets the name, so it passes through us
-	}
+func (h *host) add(listed guard.Listed, command child.Command) *endpoint {
 	process, idle := h.options.process, h.options.sessionIdle
-	load := bridge.NewLoad(h.maxMessage)
-	command.Load = load
-	e.pool = child.NewPool(command, process.maxChildren)
+	with := h.dialOptions(h.abort, process.maxChildren)
+	e := &endpoint{name: listed.Name, path: "/mcp"}
+	if e.name != "" {
+		e.path, with.log = "/"+url.PathEscape(e.name)+"/mcp", with.log.With("server", e.name)
+		command.Name, command.Stderr = e.name, stderr // each line gets the name, so it passes through us
+	}
+	e.pool = with.newPool(command)
 	config := httpin.Config{
-		MaxRequest: process.maxRequest, LimitFlag: process.limitFlag, Load: load, Log: command.Log,
+		MaxRequest: process.maxRequest, LimitFlag: process.limitFlag, Load: with.load, Log: with.log,
 		SessionIdle: idle, AbandonedAfter: h.options.abandonedAfter,
 	}
-	config.Server, e.router = h.chain(name, era.Options{Dial: e.dial, Log: command.Log, Shared: process.shared, Idle: idle})
+	config.Server, e.router = h.chain(listed, era.Options{Dial: e.dial, Log: with.log, Shared: process.shared, Idle: idle})
 	e.Endpoint = httpin.New(config)
 	if !process.shared {
 		e.pool.Reclaim = e.Reclaim

@@ -12,7 +12,7 @@ import (
 )
 
 // configOptions says what the flags add to each entry of a config file.
-func (o launchOptions) configOptions() clientconfig.Options {
+func (o *launchOptions) configOptions() clientconfig.Options {
 	return clientconfig.Options{Dir: o.dir, Inherited: o.inherited(), Env: o.env}
 }
 
@@ -38,9 +38,7 @@ func (h *host) addConfig(path string) error {
 		case entry.Name == "" || strings.HasPrefix(entry.Name, "."):
 			h.log.Warn("left out a server whose name is empty or begins with a dot; rename it", "place", entry.Place(clientconfig.Value{}))
 		default:
-			if err := h.addEntry(entry.Name, entry.Resolve(h.options.launch.configOptions())); err != nil {
-				return err
-			}
+			h.addEntry(entry.Name, entry.Resolve(h.options.launch.configOptions()))
 		}
 	}
 	if len(h.endpoints) > 0 {
@@ -54,12 +52,7 @@ func (h *host) addConfig(path string) error {
 }
 
 // addEntry offers a broken entry too, so that its callers learn what is wrong.
-func (h *host) addEntry(name string, launch clientconfig.Launch) error {
-	guards, err := guard.New(guard.Config{Allow: launch.Allow, Deny: launch.Deny, Log: h.log})
-	if err != nil {
-		return err
-	}
-	h.entryGuards[name] = guards
+func (h *host) addEntry(name string, launch clientconfig.Launch) {
 	if len(launch.Allow)+len(launch.Deny) > 0 {
 		h.log.Info("the file limits this server's tools, as --allow-tool and --deny-tool would", "server", name)
 	}
@@ -71,14 +64,13 @@ func (h *host) addEntry(name string, launch clientconfig.Launch) error {
 	command := h.options.launch.command(launch.Argv)
 	command.Env, command.Dir = launch.Env, launch.Dir
 	broken := launch.Err()
-	h.add(name, command).broken = broken
+	h.add(guard.Listed{Name: name, Allow: launch.Allow, Deny: launch.Deny}, command).broken = broken
 	if broken == nil {
 		_, broken = command.Find() // each start looks again, so installing the program is enough
 	}
 	if broken != nil {
 		h.log.Warn("this server cannot start", "server", name, "cause", broken, "hint", framing.HintOf(broken))
 	}
-	return nil
 }
 
 // dial is the endpoint's [bridge.Dial].

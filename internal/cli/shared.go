@@ -14,8 +14,8 @@ import (
 	"mcp-bridge/internal/shared"
 )
 
-// connectShared is connect --shared. A copy and its background run this same command line.
-func connectShared(stop, abort context.Context, o connectOptions) error {
+// runShared is connect --shared. A copy and its background run this same command line.
+func (o *connectOptions) runShared(stop, abort context.Context) error {
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
@@ -26,19 +26,19 @@ func connectShared(stop, abort context.Context, o connectOptions) error {
 	case done:
 		return err
 	case socket == "":
-		return runCopy(stop, o, entry)
+		return o.runCopy(stop, entry)
 	}
 	background, err := shared.Listen(entry, socket)
 	if background == nil || err != nil {
 		return err
 	}
 	defer background.Close()
-	return runBackground(stop, abort, o, background)
+	return o.runBackground(stop, abort, background)
 }
 
 // runCopy leaves guards, timeouts, translation, the trace and the watch to the background, so that
 // each happens once. Its own router only reconnects, and tells the client of lost state.
-func runCopy(stop context.Context, o connectOptions, entry shared.Entry) error {
+func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error {
 	home, err := stateHome()
 	if err != nil {
 		return err
@@ -53,17 +53,17 @@ func runCopy(stop context.Context, o connectOptions, entry shared.Entry) error {
 	}
 	way := shared.NewCopy(entry, folder, stderr, log)
 	defer way.Close()
-	router := era.New(era.Options{Dial: way.Dial, Log: log, OneClient: true, Translation: era.Never, KeepsState: true})
+	router := era.New(era.Options{Dial: way.Dial, Log: log, OneClient: true, NoTranslate: true, KeepsState: true})
 	defer router.Close()
 	return serveStdio(stop, o.newClient(router.Server(), bridge.NewLoad(o.middle.maxMessage), log))
 }
 
-func runBackground(stop, abort context.Context, o connectOptions, background *shared.Background) error {
+func (o *connectOptions) runBackground(stop, abort context.Context, background *shared.Background) error {
 	stderr = logqueue.New(background)
 	queues = append(queues, stderr)
 	o.target.command.Stderr, o.target.command.Stray, o.target.command.QuoteStderr = stderr, stderr, true
 	o.process.maxRequest = math.MaxInt / 2 // each copy has applied the limit
-	return offer(abort, o, func(newClient func() *stdio.Client) error {
+	return o.offer(abort, func(newClient func() *stdio.Client) error {
 		return background.Serve(stop, func(ctx context.Context, in io.Reader, out io.Writer) {
 			_ = newClient().Serve(era.WithOwnMemory(ctx), in, out) // it fails if the copy was killed
 		})

@@ -2,106 +2,105 @@ package cli
 
 import (
 	"cmp"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"mcp-bridge/httpout/oauth"
 )
 
 const (
-	signInCategory       = "Signing in:"
+	signInHeading        = "Signing in"
 	clientIDVariable     = "MCP_BRIDGE_CLIENT_ID"
 	clientSecretVariable = "MCP_BRIDGE_CLIENT_SECRET"
 )
 
-func signInFlags() []cli.Flag {
-	return append(oauthFlags(),
-		&cli.StringFlag{Category: signInCategory, Name: "token-command", Usage: "get the token from the shell command `CMD`, and again after a 401"},
-		&cli.BoolFlag{Category: signInCategory, Name: "no-oauth", Usage: "never sign in; a 401 is an error"},
-	)
+// signInOptions say how to get a token. The Config lacks Base, Log and Prompt.
+type signInOptions struct {
+	oauth.Config
+	noOAuth   bool
+	idFromEnv bool // the client's id was not given as a flag
 }
 
-// oauthFlags returns the flags that mean nothing without OAuth.
-func oauthFlags() []cli.Flag {
-	text := func(name, usage string) cli.Flag {
-		return &cli.StringFlag{Category: signInCategory, Name: name, Usage: usage}
-	}
-	return []cli.Flag{
-		text("profile", "keep this sign-in apart from others to the same server, under `NAME`"),
-		text("grant", "sign in by `KIND`: browser (the default), device or client-credentials"),
-		// Not EnvVars: a variable is no reason to refuse --no-oauth, and --help must not show it.
-		text("client-id", "use the client `ID` that you registered; also "+clientIDVariable),
-		text("client-secret", "that client's `SECRET`; also "+clientSecretVariable+", with --issuer"),
-		text("client-metadata-url", "use the client ID metadata document at `URL`, where the issuer takes one"),
-		&cli.StringSliceFlag{Category: signInCategory, Name: "scope", Usage: "ask for exactly these `SCOPES`, separated by spaces, or for none"},
-		text("resource", "ask for a token for `URL`, not for what the server publishes; none leaves it out"),
-		text("issuer", "expect the issuer `URL`, whatever the server calls it"),
-		&cli.BoolFlag{Category: signInCategory, Name: "assume-pkce", Usage: "use PKCE with an issuer that does not say it supports it"},
-		&cli.StringSliceFlag{Category: signInCategory, Name: "authorize-param", Usage: "add `NAME=VALUE` to the sign-in page's address"},
-		&cli.IntFlag{Category: signInCategory, Name: "callback-port", DefaultText: "any", Usage: "wait for the browser on port `N`"},
-		text("callback-host", "spell the callback's `HOST` 127.0.0.1 (the default) or localhost"),
-	}
+func (o *signInOptions) define(c *commandLine) {
+	o.defineOAuth(c)
+	s := c.under(signInHeading)
+	s.StringVar(&o.TokenCommand, "token-command", "", "get the token from the shell command `CMD`, and again after a 401")
+	s.BoolVar(&o.noOAuth, "no-oauth", false, "never sign in; a 401 is an error")
+}
+
+// defineOAuth defines the flags that mean nothing without OAuth.
+func (o *signInOptions) defineOAuth(c *commandLine) {
+	s := c.under(signInHeading)
+	s.StringVar(&o.Profile, "profile", "", "keep this sign-in apart from others to the same server, under `NAME`")
+	s.StringVar((*string)(&o.Grant), "grant", "", "sign in by `KIND`: browser (the default), device or client-credentials")
+	s.StringVar(&o.ClientID, "client-id", "", "use the client `ID` that you registered; also "+clientIDVariable)
+	s.StringVar(&o.ClientSecret, "client-secret", "", "that client's `SECRET`; also "+clientSecretVariable+", with --issuer")
+	s.StringVar(&o.ClientMetadataURL, "client-metadata-url", "", "use the client ID metadata document at `URL`, where the issuer takes one")
+	s.each("scope", "ask for exactly these `SCOPES`, separated by spaces, or for none", o.addScopes)
+	s.StringVar(&o.Resource, "resource", "", "ask for a token for `URL`, not for what the server publishes; none leaves it out")
+	s.StringVar(&o.Issuer, "issuer", "", "expect the issuer `URL`, whatever the server calls it")
+	s.BoolVar(&o.AssumePKCE, "assume-pkce", false, "use PKCE with an issuer that does not say it supports it")
+	o.AuthorizeParams = url.Values{}
+	s.each("authorize-param", "add `NAME=VALUE` to the sign-in page's address", o.addAuthorizeParam)
+	s.IntVar(&o.CallbackPort, "callback-port", 0, "wait for the browser on port `N` (default: any)")
+	s.StringVar(&o.CallbackHost, "callback-host", "", "spell the callback's `HOST` 127.0.0.1 (the default) or localhost")
+}
+
+func (o *signInOptions) addScopes(scopes string) error {
+	o.Scope = strings.TrimPrefix(o.Scope+" "+scopes, " ")
+	return nil
 }
 
 // ownCredentials names what takes the place of signing in, if anything does.
-func ownCredentials(c *cli.Context, header http.Header) string {
+func (o *signInOptions) ownCredentials() string {
 	switch {
-	case c.Bool("no-oauth"):
+	case o.noOAuth:
 		return "--no-oauth"
-	case header.Get("Authorization") != "":
+	case o.Header.Get("Authorization") != "":
 		return "an Authorization header"
 	}
 	return ""
 }
 
 // insteadOfOAuth is ownCredentials, or else the token command.
-func insteadOfOAuth(c *cli.Context, header http.Header) string {
-	if c.IsSet("token-command") {
-		return cmp.Or(ownCredentials(c, header), "--token-command")
+func (o *signInOptions) insteadOfOAuth(c *commandLine) string {
+	if c.given["token-command"] {
+		return cmp.Or(o.ownCredentials(), "--token-command")
 	}
-	return ownCredentials(c, header)
+	return o.ownCredentials()
 }
 
-// readSignInConfig reads the sign-in flags. The caller adds Base, Log and Prompt.
-func readSignInConfig(c *cli.Context, target *url.URL, header http.Header) (config oauth.Config, err error) {
-	config = oauth.Config{
-		Server: target, Header: header, AllowHTTP: c.Bool("allow-http"),
-		Profile: c.String("profile"), Grant: oauth.GrantType(c.String("grant")), TokenCommand: c.String("token-command"),
-		ClientID: c.String("client-id"), ClientSecret: c.String("client-secret"),
-		ClientMetadataURL: c.String("client-metadata-url"),
-		Scope:             strings.Join(c.StringSlice("scope"), " "),
-		Resource:          c.String("resource"), Issuer: c.String("issuer"), AssumePKCE: c.Bool("assume-pkce"),
-		CallbackHost: c.String("callback-host"), CallbackPort: c.Int("callback-port"),
-	}
-	readClientVariables(&config)
-	config.Env = signInEnvironment(config)
+func (o *signInOptions) read(c *commandLine) error {
+	o.readClientVariables()
+	o.Env = signInEnvironment(o.Config)
 	if home, err := stateHome(); err == nil { // a server that needs no sign-in needs no home
-		config.Dir = filepath.Join(home, "oauth")
+		o.Dir = filepath.Join(home, "oauth")
 	}
-	config.AuthorizeParams, err = readAuthorizeParams(c)
-	if err != nil {
-		return config, err
+	instead := o.insteadOfOAuth(c)
+	switch {
+	case instead == "":
+		return checkSignInConfig(o.Config)
+	case c.given["token-command"] && instead != "--token-command":
+		return usageError("--token-command cannot go with %s", instead).WithHint(leaveOutOne)
+	case c.given["token-command"] && strings.TrimSpace(o.TokenCommand) == "":
+		return usageError("--token-command is empty").WithHint("give a command that prints a token, as in --token-command 'gh auth token'")
 	}
-	if instead := insteadOfOAuth(c, header); instead != "" {
-		return config, checkNoOAuthFlags(c, instead)
-	}
-	return config, checkSignInConfig(config)
+	return c.refuse(instead+" takes the place of OAuth, so --%s would do nothing", leaveOutOne, new(signInOptions).defineOAuth)
 }
 
 // readClientVariables fills in what the flags left out. A secret in the environment is
 // passed over where it is plainly not for this entry: there is no client, or another one.
-func readClientVariables(config *oauth.Config) {
+func (o *signInOptions) readClientVariables() {
 	id, secret := os.Getenv(clientIDVariable), os.Getenv(clientSecretVariable)
-	config.ClientID = cmp.Or(config.ClientID, id)
-	forThisClient := config.ClientID != "" && (id == "" || id == config.ClientID)
-	if config.ClientSecret == "" && secret != "" && forThisClient {
-		config.ClientSecret, config.SecretFromEnv = secret, true
+	if o.ClientID == "" && id != "" {
+		o.ClientID, o.idFromEnv = id, true
+	}
+	forThisClient := o.ClientID != "" && (id == "" || id == o.ClientID)
+	if o.ClientSecret == "" && secret != "" && forThisClient {
+		o.ClientSecret, o.SecretFromEnv = secret, true
 	}
 }
 
@@ -112,21 +111,6 @@ func signInEnvironment(config oauth.Config) []string {
 		name, _, _ := strings.Cut(strings.ToUpper(variable), "=") // Windows ignores the case
 		return name == clientSecretVariable || name == tokenVariable && config.TokenCommand == ""
 	})
-}
-
-func checkNoOAuthFlags(c *cli.Context, instead string) error {
-	for _, flag := range oauthFlags() {
-		if name := flag.Names()[0]; c.IsSet(name) {
-			return usageError("%s takes the place of OAuth, so --%s would do nothing", instead, name).WithHint("leave out one of them")
-		}
-	}
-	switch {
-	case c.IsSet("token-command") && instead != "--token-command":
-		return usageError("--token-command cannot go with %s", instead).WithHint("leave out one of them")
-	case c.IsSet("token-command") && strings.TrimSpace(c.String("token-command")) == "":
-		return usageError("--token-command is empty").WithHint("give a command that prints a token, as in --token-command 'gh auth token'")
-	}
-	return nil
 }
 
 func checkSignInConfig(config oauth.Config) error {
@@ -162,20 +146,15 @@ func absoluteURL(text string) *url.URL {
 	return nil
 }
 
-func readAuthorizeParams(c *cli.Context) (url.Values, error) {
+func (o *signInOptions) addAuthorizeParam(pair string) error {
 	ours := []string{"response_type", "client_id", "redirect_uri", "state", "code_challenge", "code_challenge_method", "scope", "resource"}
-	params := url.Values{}
-	for _, pair := range c.StringSlice("authorize-param") {
-		name, value, found := strings.Cut(pair, "=")
-		if !found || name == "" {
-			return nil, usageError("an --authorize-param is not in the form NAME=VALUE").
-				WithHint("as in --authorize-param audience=https://api.example.com")
-		}
-		if slices.Contains(ours, name) {
-			return nil, usageError("--authorize-param cannot set %s, which the bridge sets", name).
-				WithHint("see --scope, --resource, --client-id and --callback-port")
-		}
-		params.Set(name, value)
+	name, value, found := strings.Cut(pair, "=")
+	switch {
+	case !found || name == "":
+		return usageError("an --authorize-param is not in the form NAME=VALUE").WithHint("as in --authorize-param audience=https://api.example.com")
+	case slices.Contains(ours, name):
+		return usageError("--authorize-param cannot set %s, which the bridge sets", name).WithHint("see --scope, --resource, --client-id and --callback-port")
 	}
-	return params, nil
+	o.AuthorizeParams.Set(name, value)
+	return nil
 }

@@ -6,10 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
@@ -19,10 +16,17 @@ import (
 
 // A target is the server that a command line names: URL, unix:PATH, or -- COMMAND.
 type target struct {
-	remote  *remoteOptions // nil for a command
-	command child.Command
-	launch  launchOptions // from which command was made
+	remote  remoteOptions
+	launch  launchOptions
+	command child.Command // made from launch
 }
+
+func (t *target) define(c *commandLine) {
+	t.remote.define(c)
+	t.launch.define(c)
+}
+
+func (t *target) isRemote() bool { return t.remote.url != nil }
 
 // namesTarget tells a server from other arguments, such as a file's name.
 func namesTarget(args []string) bool {
@@ -37,34 +41,18 @@ func isAddress(arg string) bool {
 	return isURL && !strings.Contains(scheme, "=") || strings.HasPrefix(arg, "unix:")
 }
 
-// readTarget reads args, and the flags that say how to reach what they name.
-func readTarget(c *cli.Context, args []string) (t target, err error) {
+// read takes args, and refuses the flags that are for another kind of target.
+func (t *target) read(c *commandLine, args []string) error {
 	if namesCommand(args) {
-		if err := cmp.Or(refuseFlags(c, "a command", remoteFlags()), checkProgram(c.Command.Name, args[1])); err != nil {
-			return t, err
-		}
-		launch, err := readLaunchOptions(c)
-		return target{command: launch.command(args[1:]), launch: launch}, err
+		err := t.launch.read(c)
+		t.command = t.launch.command(args[1:])
+		return cmp.Or(c.refuse("--%s does not apply to a command", leaveOut, new(remoteOptions).define), checkProgram(c.name, args[1]), err)
 	}
+	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).define, new(processOptions).define)
 	if len(args) == 1 && strings.HasPrefix(args[0], "unix:") {
-		t.remote, err = readSocketOptions(c, strings.TrimPrefix(args[0], "unix:"))
-	} else {
-		t.remote, err = readRemoteOptions(c, args)
+		return cmp.Or(t.remote.readSocket(c, strings.TrimPrefix(args[0], "unix:")), needless)
 	}
-	if err != nil {
-		return t, err
-	}
-	return t, refuseFlags(c, "a server that is already running", launchFlags(), processFlags(""))
-}
-
-// refuseFlags reports a flag that was given for the wrong kind of target.
-func refuseFlags(c *cli.Context, kind string, groups ...[]cli.Flag) error {
-	for _, flag := range slices.Concat(groups...) {
-		if name := flag.Names()[0]; c.IsSet(name) {
-			return usageError("--%s does not apply to %s", name, kind).WithHint("leave it out")
-		}
-	}
-	return nil
+	return cmp.Or(t.remote.read(c, args), needless)
 }
 
 // dialOptions is what the way to a target needs from the command that uses it.
@@ -72,7 +60,7 @@ type dialOptions struct {
 	log        *slog.Logger
 	maxMessage int
 	trace      *trace.File     // optional
-	load       *bridge.Load    // optional; paces large responses
+	load       *bridge.Load    // paces large responses
 	abort      context.Context // for a command: kills it at once
 	processes  int             // for a command: how many may run; 0 is one at a time
 	prompt     io.Writer       // for a remote: takes what a person has to read to sign in
@@ -93,14 +81,16 @@ type serverEnd struct {
 }
 
 // open starts and sends nothing: the first dial does.
-func (t target) open(with dialOptions) *serverEnd {
-	if t.remote != nil {
+func (t *target) open(with dialOptions) *serverEnd {
+	if t.isRemote() {
 		return t.remote.open(with)
 	}
-	command := t.command
-	command.MaxMessage, command.Log, command.Abort = with.maxMessage, with.log, with.abort
-	command.Trace = with.trace
-	command.Load = cmp.Or(with.load, bridge.NewLoad(with.maxMessage))
-	pool := child.NewPool(command, max(with.processes, 1))
+	pool := with.newPool(t.command)
 	return &serverEnd{dial: pool.Dial, stopLogins: func() {}, close: pool.Close, pool: pool}
+}
+
+func (with dialOptions) newPool(command child.Command) *child.Pool {
+	command.MaxMessage, command.Log, command.Abort = with.maxMessage, with.log, with.abort
+	command.Trace, command.Load = with.trace, with.load
+	return child.NewPool(command, max(with.processes, 1))
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,29 +15,27 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
-	"github.com/urfave/cli/v2"
 )
 
 const tokenVariable = "MCP_BRIDGE_TOKEN"
 
-func tokenCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "token",
-		Usage:     "print the token that serve requires",
-		UsageText: "mcp-bridge token",
-		Description: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
+func tokenCommand() command {
+	return command{
+		name:    "token",
+		summary: "print the token that serve requires",
+		usage:   "mcp-bridge token",
+		about: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
 			"Example:\n  " + terminal.Export(tokenVariable, "mcp-bridge token"),
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return usageError("token takes no arguments").WithHint("to sign in to a remote server, use \"mcp-bridge login URL\"")
-			}
-			token, err := serveToken()
-			if err == nil {
-				_, err = fmt.Println(token)
-			}
-			return err
-		},
+		options: &printer{text: tokenLine},
 	}
+}
+
+func tokenLine(args []string) (string, error) {
+	if len(args) > 0 {
+		return "", usageError("token takes no arguments").WithHint("to sign in to a remote server, use \"mcp-bridge login URL\"")
+	}
+	token, err := serveToken()
+	return token + "\n", err
 }
 
 // stateHome returns the folder for what the bridge stores. It may not exist yet.

@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -92,5 +93,16 @@ func PersistOrRestart(ctx context.Context, fresh *Signal, attempt func() (done b
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// Go runs work in a goroutine. stop ends its context, and waits for it.
+func Go(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
 	}
 }

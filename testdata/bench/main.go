@@ -118,7 +118,7 @@ func (b *bench) buildAndIsolate() error {
 	return cmd.Run()
 }
 
-// build makes the programs as a release does: static, and without the command line's manual pages.
+// build makes the programs as a release does: static.
 func (b *bench) build(work string, rows []*row) error {
 	runsWindows := !b.wide && b.caseFilter.MatchString("windows")
 	if slices.ContainsFunc(rows, func(r *row) bool { return r.kind == fromNPM || runsWindows && opensWindows(r) }) {
@@ -135,7 +135,7 @@ func (b *bench) build(work string, rows []*row) error {
 	if b.binary == "" && slices.ContainsFunc(rows, func(r *row) bool { return onlyOurs(r) || isVariant(r) }) {
 		packages = append(packages, "mcp-bridge")
 	}
-	cmd := exec.Command("go", append([]string{"build", "-tags", "urfave_cli_no_docs", "-o", work}, packages...)...)
+	cmd := exec.Command("go", append([]string{"build", "-o", work}, packages...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = b.folder, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return cmd.Run()
 }

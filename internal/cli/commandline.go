@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A commandLine is the program's arguments, parsed for one command.
+type commandLine struct {
+	command
+	sections map[string]section // by heading; "" has the few flags that most people need
+	given    map[string]bool    // the flags that were set
+	args     []string           // the rest, and any "--" among it
+	printout string             // the help or the version, if that is all that is wanted
+	badValue error              // the first
+}
+
+// A section is the flags under one heading of the help.
+type section struct {
+	*flag.FlagSet
+	line *commandLine
+}
+
+func (c *commandLine) under(heading string) section {
+	if _, known := c.sections[heading]; !known {
+		c.sections[heading] = section{new(flag.FlagSet), c}
+	}
+	return c.sections[heading]
+}
+
+// value defines a flag that read takes. Unlike Func, it keeps the error's hint, and does not
+// quote the value, which may be a secret.
+func (s section) value(name, usage string, read func(value string) error) {
+	s.Func(name, usage, func(value string) error {
+		s.line.badValue = cmp.Or(s.line.badValue, read(value))
+		return nil
+	})
+}
+
+// each is value for a flag that may be repeated.
+func (s section) each(name, usage string, read func(value string) error) {
+	s.value(name, usage+"; repeatable", read)
+}
+
+func newCommandLine(cmd command, groups ...func(*commandLine)) *commandLine {
+	c := &commandLine{command: cmd, sections: map[string]section{}, given: map[string]bool{}}
+	for _, define := range groups {
+		define(c)
+	}
+	return c
+}
+
+// flags returns those of all sections, by name.
+func (c *commandLine) flags() (all []*flag.Flag) {
+	for _, s := range c.sections {
+		s.VisitAll(func(f *flag.Flag) { all = append(all, f) })
+	}
+	slices.SortFunc(all, func(a, b *flag.Flag) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+// refuse reports a flag of these groups that was given to no purpose. format takes its name.
+func (c *commandLine) refuse(format, hint string, groups ...func(*commandLine)) error {
+	for _, f := range newCommandLine(c.command, groups...).flags() {
+		if c.given[f.Name] {
+			return usageError(format, f.Name).WithHint("%s", hint)
+		}
+	}
+	return nil
+}
+
+func (c *commandLine) read() error {
+	if c.badValue != nil {
+		return c.badValue
+	}
+	return c.options.read(c)
+}
+
+// parse finds the command, and sets its flags.
+func parse(args []string) (*commandLine, error) {
+	c := newCommandLine(program)
+	err := c.parse(args)
+	if err != nil || c.printout != "" {
+		return c, err
+	}
+	name, rest := "", c.args
+	if len(rest) > 0 {
+		name, rest = rest[0], rest[1:]
+	}
+	if name == "help" || name == "h" {
+		return parse(append(rest[:min(len(rest), 1)], "--help"))
+	}
+	for _, cmd := range commands() {
+		if cmd.name == name {
+			c = newCommandLine(cmd, cmd.options.define)
+			return c, c.parse(rest)
+		}
+	}
+	return nil, noSuchCommand(name)
+}
+
+func (c *commandLine) parse(args []string) error {
+	version := c.under("").Bool("version", false, "print the version")
+	set := flag.NewFlagSet("", flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, f := range c.flags() {
+		set.Var(f.Value, f.Name, "")
+		if short := c.shortName(f.Name); short != "" {
+			set.Var(f.Value, short, f.Name)
+		}
+	}
+	err := c.sortWords(set, args)
+	set.Visit(func(f *flag.Flag) { c.given[cmp.Or(f.Usage, f.Name)] = true })
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		c.printout = c.help()
+	case err != nil:
+		return c.explain(err)
+	case *version:
+		c.printout = "mcp-bridge version " + currentVersion() + "\n"
+	}
+	return nil
+}
+
+func (c *commandLine) shortName(flag string) string {
+	switch {
+	case flag == "header":
+		return "H"
+	case flag == "version" && c.name == program.name:
+		return "v"
+	}
+	return ""
+}
+
+// sortWords gives the flags to set, and keeps the other words. Flags may follow a URL or a file,
+// but not a command: neither one of ours, nor the server's.
+func (c *commandLine) sortWords(set *flag.FlagSet, args []string) error {
+	if c.name == program.name || c.name == "serve" {
+		err := set.Parse(args)
+		c.args = set.Args()
+		return err
+	}
+	dashes := slices.Index(args, "--")
+	if dashes < 0 {
+		dashes = len(args)
+	}
+	err := set.Parse(args[:dashes])
+	for err == nil && set.NArg() > 0 {
+		c.args = append(c.args, set.Arg(0))
+		err = set.Parse(set.Args()[1:])
+	}
+	c.args = append(c.args, args[dashes:]...)
+	return err
+}

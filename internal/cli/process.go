@@ -1,0 +1,45 @@
+package cli
+
+// processOptions are for the commands that keep a stdio server running for clients.
+type processOptions struct {
+	watched     []string
+	shared      bool
+	maxChildren int
+	maxRequest  int    // no more than --max-message
+	limitFlag   string // the flag that sets maxRequest
+}
+
+func (o *processOptions) define(c *commandLine) {
+	sharedUsage := "run one process for all the windows that have this same entry"
+	if c.name == "serve" {
+		sharedUsage = "run exactly one process for all clients, for a server that holds a port or a lock"
+	}
+	c.under("").BoolVar(&o.shared, "shared", false, sharedUsage)
+	c.under("").each("watch", "restart the server when a file at or under `PATH` changes; clients stay connected", o.addWatched)
+	c.under(limitsHeading).size(&o.maxRequest, "max-request", "10MB", "the largest request to a stdio server, as a `SIZE`")
+	c.under(limitsHeading).IntVar(&o.maxChildren, "max-children", 32, "run at most `N` server processes")
+}
+
+func (o *processOptions) addWatched(path string) error {
+	if path == "" {
+		return usageError("--watch needs a file or a folder").WithHint("--watch . is the current folder")
+	}
+	o.watched = append(o.watched, path)
+	return nil
+}
+
+func (o *processOptions) read(middle *middleOptions) error {
+	switch {
+	case o.shared && middle.noTranslate:
+		return usageError("--shared works by translating, so it cannot go with --no-translate").WithHint(leaveOutOne)
+	case o.maxChildren < 1:
+		return usageError("--max-children must be above zero").WithHint("leave it out for the default")
+	case o.shared:
+		o.maxChildren = 1
+	}
+	o.limitFlag = "--max-request"
+	if middle.maxMessage < o.maxRequest {
+		o.maxRequest, o.limitFlag = middle.maxMessage, "--max-message"
+	}
+	return nil
+}
