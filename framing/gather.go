@@ -56,6 +56,9 @@ func (g *gatherer) release() {
 // ownedString makes a string of p without a copy. Nothing else may hold p.
 func ownedString(p []byte) string { return unsafe.String(unsafe.SliceData(p), len(p)) }
 
+// readOnlyBytes returns the bytes of text without a copy.
+func readOnlyBytes(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
 // maxSalvage is how far past the limit ReadBody looks for a message's id.
 const maxSalvage = 64 << 20
 

@@ -10,7 +10,6 @@ import (
 	"io"
 	"iter"
 	"strings"
-	"unsafe"
 )
 
 // A Message is one JSON-RPC request, notification or response. It is immutable: the
@@ -202,8 +201,7 @@ func (m Message) WriteTo(w io.Writer) (written int64, err error) {
 	m.write(func(piece string) {
 		if err == nil {
 			var n int
-			// A Writer must not change its argument, so it may see the string's own bytes.
-			n, err = w.Write(unsafe.Slice(unsafe.StringData(piece), len(piece)))
+			n, err = w.Write(readOnlyBytes(piece)) // a Writer must not change its argument
 			written += int64(n)
 		}
 	})

@@ -93,20 +93,22 @@ func scanArray(t string, i, depth int, visit visitor) int {
 	}
 }
 
-// scanString is where a large message spends its time, so it looks at eight bytes at
-// once for a quote, a backslash or a control character.
+// scanString is where a large message spends its time, so it looks at eight bytes at once, and
+// further into a string at 64.
 func scanString(t string, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	long := i + blockSize
 	for i++; i < len(t); {
+		if i > long {
+			i = skipBlocks(t, i)
+			long = i + blockSize
+		}
 		if i+8 <= len(t) {
-			w := word(t[i : i+8])
-			// XOR with 2 moves the quote next to the control characters: one test finds both.
-			special := ((w ^ ones*2) - ones*0x21 | ((w ^ ones*'\\') - ones)) &^ w & highs
-			if special == 0 {
+			marks := specialBytes(t[i : i+8])
+			if marks == 0 {
 				i += 8
 				continue
 			}
-			i += bits.TrailingZeros64(special) / 8
+			i += bits.TrailingZeros64(marks) / 8
 		}
 		switch c := t[i]; {
 		case c == '"':
@@ -122,6 +124,40 @@ func scanString(t string, i int) int {
 		}
 	}
 	return ^len(t)
+}
+
+const blockSize = 64
+
+// skipBlocks passes over plain text and escapes such as \n. It stops before anything else, and
+// before the end of t. With a bit for each byte of a block, the escapes need no search.
+func skipBlocks(t string, i int) int {
+	for i+blockSize+1 < len(t) {
+		block, next := t[i:i+blockSize+1], blockSize
+		var marks uint64
+		for at := 0; at < blockSize; at += 8 {
+			const gather = 0x0002040810204081 // moves the eight high bits into the top byte
+			marks = marks>>8 | specialBytes(block[at:at+8])*gather&(0xff<<56)
+		}
+		for marks != 0 {
+			at := bits.TrailingZeros64(marks)
+			if block[at] != '\\' || !shortEscape[block[at+1]] {
+				return i + at
+			}
+			marks &^= 0b11 << at
+			next = max(next, at+2)
+		}
+		i += next
+	}
+	return i
+}
+
+// specialBytes sets the high bit of each of eight bytes that is a quote, a backslash or a control
+// character. It may also set it for the byte after such a one.
+func specialBytes(s string) uint64 {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	w := word(s)
+	// XOR with 2 moves the quote next to the control characters: one test finds both.
+	return ((w ^ ones*2) - ones*0x21 | ((w ^ ones*'\\') - ones)) &^ w & highs
 }
 
 var shortEscape = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}

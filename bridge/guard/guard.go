@@ -32,6 +32,9 @@ type Config struct {
 	Reloads *wait.Signal // optional; fires when the server's code has changed
 }
 
+// IsOn reports whether any guard is.
+func (c Config) IsOn() bool { return c.AuditFile != "" || len((&Set{config: c}).steps("", nil)) > 0 }
+
 // A Set is the guards of one command, and what they keep between calls.
 type Set struct {
 	config    Config

@@ -7,13 +7,21 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// OpenStdin returns the process's own stdin, and a function that ends a read that is waiting, if
-// that is possible. A pipe or a socket is read through the poller: see [wait.Blocking] for why.
-func OpenStdin() (in io.Reader, interrupt func()) {
+// Stdin is the process's own.
+type Stdin struct {
+	io.Reader
+	// Polled says that a read holds no thread, as on a pipe or a socket: see [wait.Blocking] for why.
+	Polled bool
+	// Interrupt ends a read that is waiting, if it is Polled.
+	Interrupt func()
+}
+
+// OpenStdin returns stdin, through the poller where it can.
+func OpenStdin() Stdin {
 	if polled, interrupt := pollStdin(); polled != nil {
-		return polled, interrupt
+		return Stdin{polled, true, interrupt}
 	}
-	return blockingStdin{}, func() {}
+	return Stdin{blockingStdin{}, false, func() {}}
 }
 
 // blockingStdin is a terminal, a file, or whatever else the poller cannot be trusted with.

@@ -91,7 +91,7 @@ func refuseStdioClient(fail func(error)) (stop func()) {
 	if err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
 		return func() {}
 	}
-	in, stop := stdio.OpenStdin()
+	in := stdio.OpenStdin()
 	go func() { // nothing waits for it, since not every system can interrupt the read
 		line, _ := bufio.NewReader(io.LimitReader(in, 1<<20)).ReadString('\n')
 		request, err := framing.Parse(strings.TrimSpace(line))
@@ -103,5 +103,5 @@ func refuseStdioClient(fail func(error)) (stop func()) {
 		fmt.Println(framing.NewError(request.ID(), mistake))
 		fail(mistake)
 	}()
-	return stop
+	return in.Interrupt
 }
