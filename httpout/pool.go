@@ -26,8 +26,9 @@ import (
 type pool struct {
 	socket string // a unix socket to dial in place of the origin; optional
 
-	mu   sync.Mutex
-	idle []*pooledConn // the most recently used is last
+	mu       sync.Mutex
+	idle     []*pooledConn // the most recently used is last
+	sweeping bool          // a timer will run sweep
 }
 
 type pooledConn struct {
@@ -36,8 +37,7 @@ type pooledConn struct {
 	in    *bufio.Reader
 	out   *bufio.Writer
 
-	staleAt time.Time   // by the wall clock, which alone counts the time that the machine slept
-	closer  *time.Timer // runs while the connection is idle
+	staleAt time.Time // by the wall clock, which alone counts the time that the machine slept
 }
 
 func (p *pool) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -71,8 +71,7 @@ func (p *pool) take(req *http.Request) (*pooledConn, error) {
 		return nil, err
 	}
 	for c := p.pop(); c != nil; c = p.pop() {
-		inTime := c.closer.Stop() && time.Now().Before(c.staleAt)
-		if inTime && c.isQuiet() {
+		if time.Now().Before(c.staleAt) && c.isQuiet() {
 			return c, nil
 		}
 		_ = c.Close()
@@ -107,16 +106,32 @@ func (p *pool) pop() *pooledConn {
 }
 
 func (p *pool) put(c *pooledConn, keep time.Duration) {
+	c.staleAt = time.Now().Round(0).Add(keep)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, c)
-	c.staleAt = time.Now().Round(0).Add(keep)
-	c.closer = time.AfterFunc(keep, func() {
-		_ = c.Close()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.idle = slices.DeleteFunc(p.idle, func(other *pooledConn) bool { return other == c })
-	})
+	if !p.sweeping {
+		p.sweeping = true
+		time.AfterFunc(keep, p.sweep)
+	}
+}
+
+// sweep closes the connections that take would no longer use.
+func (p *pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var fresh []*pooledConn
+	for _, c := range p.idle {
+		if time.Now().Before(c.staleAt) {
+			fresh = append(fresh, c)
+		} else {
+			_ = c.Close()
+		}
+	}
+	p.idle, p.sweeping = fresh, fresh != nil
+	if p.sweeping {
+		time.AfterFunc(time.Until(fresh[0].staleAt), p.sweep)
+	}
 }
 
 // keepFor returns how long the connection may be idle after resp.
@@ -184,7 +199,9 @@ func (b *pooledBody) Read(p []byte) (int, error) {
 }
 
 func (b *pooledBody) finish() {
-	if b.detach() {
+	if b.keep == 0 {
+		_ = b.Close()
+	} else if b.detach() {
 		b.pool.put(b.conn, b.keep)
 	}
 }

@@ -32,9 +32,6 @@ type Config struct {
 	Reloads *wait.Signal // optional; fires when the server's code has changed
 }
 
-// IsOn reports whether any guard is.
-func (c Config) IsOn() bool { return c.AuditFile != "" || len((&Set{config: c}).steps("", nil)) > 0 }
-
 // A Set is the guards of one command, and what they keep between calls.
 type Set struct {
 	config    Config
@@ -67,6 +64,9 @@ func (s *Set) Close() {
 		s.audit.close()
 	}
 }
+
+// IsOn reports whether any guard is.
+func (s *Set) IsOn() bool { return len(s.steps("", nil)) > 0 }
 
 // Listed is what a config file says of one of its servers. It is zero for a command's only server.
 type Listed struct {

@@ -128,6 +128,7 @@ func readArguments(stop context.Context, text string, limit int) (_ framing.JSON
 }
 
 func (o *callOptions) run(stop, abort context.Context) (err error) {
+	useAllThreads()
 	if o.arguments != nil {
 		o.request.Arguments, err = readArguments(stop, *o.arguments, o.middle.maxMessage)
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"runtime"
 
 	"golang.org/x/term"
 
@@ -55,8 +54,7 @@ func (o *connectOptions) run(stop, abort context.Context) error {
 	if o.process.shared {
 		return o.runShared(stop, abort)
 	}
-	onlyRelays := o.middle.traceFile == "" && !o.middle.guardConfig.IsOn()
-	return o.offer(abort, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient(), onlyRelays) })
+	return o.offer(abort, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient()) })
 }
 
 // offer opens the way to the server, for as long as serve talks to clients.
@@ -66,6 +64,9 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 		return err
 	}
 	defer m.close()
+	if o.process.shared || m.trace != nil || m.guards.IsOn() {
+		useAllThreads()
+	}
 	with, remote, shared := m.dialOptions(abort, o.process.maxChildren), o.target.isRemote(), o.process.shared
 	end := o.target.open(with)
 	defer end.close()
@@ -92,16 +93,14 @@ func (o *connectOptions) newClient(server bridge.Server, load *bridge.Load, log 
 }
 
 // serveStdio talks to the client that started us.
-func serveStdio(stop context.Context, client *stdio.Client, onlyRelays bool) error {
+func serveStdio(stop context.Context, client *stdio.Client) error {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		client.Log.Info(`waiting for JSON-RPC on stdin, as a client would send it; to try the server yourself, use "mcp-bridge check" in place of connect`)
 	}
 	in := stdio.OpenStdin()
 	defer in.Interrupt()
-	if onlyRelays && in.Polled {
-		// Waking a second thread costs more than all that there is to do with a message, and each
-		// keeps memory of its own. A read that blocks would hold up the only one.
-		runtime.GOMAXPROCS(1)
+	if !in.Polled {
+		useAllThreads()
 	}
 	// A write to stdout may block, but only while the client reads no answers anyway.
 	return client.Serve(stop, in, os.Stdout)

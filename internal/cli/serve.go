@@ -94,6 +94,7 @@ type endpoint struct {
 }
 
 func (o *serveOptions) run(stop, abort context.Context) error {
+	useAllThreads()
 	h, err := newHost(stop, abort, o)
 	if err != nil {
 		return err

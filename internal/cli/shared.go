@@ -55,7 +55,7 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 	defer way.Close()
 	router := era.New(era.Options{Dial: way.Dial, Log: log, OneClient: true, NoTranslate: true, KeepsState: true})
 	defer router.Close()
-	return serveStdio(stop, o.newClient(router.Server(), bridge.NewLoad(o.middle.maxMessage), log), true)
+	return serveStdio(stop, o.newClient(router.Server(), bridge.NewLoad(o.middle.maxMessage), log))
 }
 
 func (o *connectOptions) runBackground(stop, abort context.Context, background *shared.Background) error {

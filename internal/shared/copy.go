@@ -40,6 +40,7 @@ var (
 type Copy struct {
 	entry  Entry
 	folder string    // of the sockets
+	socket string    // its name there
 	stderr io.Writer // gets the background's, and so the server's
 	log    *slog.Logger
 
@@ -52,7 +53,7 @@ type Copy struct {
 
 // NewCopy begins to join the entry's background. A failure shows in the first Dial.
 func NewCopy(entry Entry, folder string, stderr io.Writer, log *slog.Logger) *Copy {
-	c := &Copy{entry: entry, folder: folder, stderr: stderr, log: log}
+	c := &Copy{entry: entry, folder: folder, socket: entry.socket(), stderr: stderr, log: log}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.running.Go(func() { _, _ = wait.Share(context.Background(), &c.joining, c.join) })
 	return c
@@ -72,7 +73,7 @@ func (c *Copy) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn
 		if err != nil {
 			return nil, framing.Errorf(framing.CodeUnavailable, "%w", err)
 		}
-		conn, err := net.Dial("unix", c.entry.socket())
+		conn, err := net.Dial("unix", c.socket)
 		if err == nil {
 			return c.converse(conn, unsolicited), nil
 		}
@@ -93,17 +94,16 @@ func (c *Copy) join() (<-chan struct{}, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(c.life, joinWithin, errSilent)
 	defer cancel()
-	socket := c.entry.socket()
 	var lastWords <-chan string // of a background that we have started
 	for {
-		f, err := follow(socket)
+		f, err := follow(c.socket)
 		if err == nil {
 			c.left = c.relay(f)
 			c.running.Go(c.explainSiblings)
 			return c.left, nil
 		}
-		if lastWords == nil && isFree(socket) {
-			lastWords, err = c.startBackground(socket)
+		if lastWords == nil && isFree(c.socket) {
+			lastWords, err = c.startBackground()
 			if err != nil {
 				return nil, framing.Failf("start the shared bridge: %w", err)
 			}
@@ -130,13 +130,13 @@ func isFree(socket string) bool {
 }
 
 // startBackground returns a channel that gets the start of its own stderr, once it has ended.
-func (c *Copy) startBackground(socket string) (<-chan string, error) {
+func (c *Copy) startBackground() (<-chan string, error) {
 	output, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	if err := startDetached(c.entry, filepath.Join(c.folder, socket), theirs); err != nil {
+	if err := startDetached(c.entry, filepath.Join(c.folder, c.socket), theirs); err != nil {
 		return nil, errors.Join(err, output.Close())
 	}
 	lastWords := make(chan string, 1)
@@ -154,8 +154,8 @@ func (c *Copy) startBackground(socket string) (<-chan string, error) {
 // A feed is a connection that brings a background's stderr.
 type feed struct {
 	net.Conn
-	lines     *bufio.Reader
-	variables digests // from the greeting
+	lines    *bufio.Reader
+	greeting []byte // the digests of its variables, as JSON
 }
 
 func follow(socket string) (*feed, error) {
@@ -166,8 +166,8 @@ func follow(socket string) (*feed, error) {
 	f := &feed{Conn: conn, lines: bufio.NewReader(conn)}
 	_ = conn.SetDeadline(time.Now().Add(greetWithin))
 	_, _ = io.WriteString(conn, "\n") // a failure shows in the read
-	greeting, _ := f.lines.ReadBytes('\n')
-	if err := json.Unmarshal(greeting, &f.variables); err != nil {
+	f.greeting, err = f.lines.ReadBytes('\n')
+	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	_ = conn.SetDeadline(time.Time{})
@@ -188,15 +188,17 @@ func (c *Copy) relay(f *feed) <-chan struct{} {
 
 // explainSiblings says why this copy does not share with those that have the same command.
 func (c *Copy) explainSiblings() {
-	sockets, _ := filepath.Glob(c.entry.family() + "-*") // the pattern is valid
+	family, _, _ := strings.Cut(c.socket, "-")
+	sockets, _ := filepath.Glob(family + "-*") // the pattern is valid
 	for _, socket := range sockets {
-		if socket == c.entry.socket() || strings.HasSuffix(socket, lockSuffix) {
+		if socket == c.socket || strings.HasSuffix(socket, lockSuffix) {
 			continue
 		}
 		if f, err := follow(socket); err == nil {
-			_ = f.Close()
+			var theirs digests
+			_, _ = f.Close(), json.Unmarshal(f.greeting, &theirs) // a damaged one differs in all
 			c.log.Info("another copy of this entry has a server process of its own, because their environments differ",
-				"variables", strings.Join(digestsOf(c.entry.environment()).differences(f.variables), ","),
+				"variables", strings.Join(digestsOf(c.entry.environment()).differences(theirs), ","),
 				"hint", "give them the same values, or use --clean-env and --env")
 		}
 	}

@@ -10,7 +10,7 @@ package shared
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 	"maps"
 	"os"
 	"slices"
@@ -43,13 +43,11 @@ func (e Entry) environment() []string {
 	})
 }
 
-// family starts the socket's name. It is the same for entries that differ only in their variables.
-func (e Entry) family() string {
+// socket returns its name. What precedes the dash is the same for entries that differ only in their variables.
+func (e Entry) socket() string {
 	host, _ := os.Hostname() // machines may share a home folder, but not a socket in it
-	return digest(host, e.Version, e.Dir, e.Args)
+	return digest(append([]string{host, e.Version, e.Dir}, e.Args...)...) + "-" + digest(slices.Sorted(slices.Values(e.environment()))...)
 }
-
-func (e Entry) socket() string { return e.family() + "-" + digest(digestsOf(e.environment())) }
 
 // digests stand for the values of variables, by name.
 type digests map[string]string
@@ -71,8 +69,8 @@ func (d digests) differences(other digests) []string {
 	return slices.Sorted(maps.Keys(all))
 }
 
-// digest relies on fmt, which prints a map in the order of its keys.
-func digest(values ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", values))
-	return fmt.Sprintf("%x", sum[:12])
+// digest parts its texts with a NUL, which no argument or variable can hold.
+func digest(texts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(texts, "\x00")))
+	return hex.EncodeToString(sum[:12])
 }
