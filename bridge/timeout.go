@@ -1,13 +1,13 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/glob"
 )
 
@@ -29,11 +29,14 @@ type ToolTimeout struct {
 
 // Wrap returns server with the timeouts applied.
 func (t Timeouts) Wrap(server Server) Server {
+	deadlines := bounded.New[bounded.Key, time.Time](bounded.Forever, maxDeadlines*bounded.EntrySize)
 	return server.Behind(func(unsolicited Caller) (Caller, func(Peer) Peer) {
 		conversation := &activity{Caller: unsolicited}
 		// Progress that belongs to no open call, such as a task's, is no sign of life.
 		questionsOnly := OnTell(conversation, unsolicited.Tell)
-		return questionsOnly, func(next Peer) Peer { return &timed{Peer: next, Timeouts: t, conversation: conversation} }
+		return questionsOnly, func(next Peer) Peer {
+			return &timed{Peer: next, Timeouts: t, conversation: conversation, deadlines: deadlines}
+		}
 	})
 }
 
@@ -42,14 +45,7 @@ type timed struct {
 	Timeouts
 	conversation *activity // over stdio a question names no call, so it pauses all of them
 
-	mu        sync.Mutex
-	deadlines map[retryKey]time.Time // of calls that ended in input_required
-}
-
-// A retryKey ties a modern retry to the request before it.
-type retryKey struct {
-	identity    string
-	call, state [sha256.Size]byte
+	deadlines *bounded.Map[bounded.Key, time.Time] // of calls that ended in input_required
 }
 
 func (t *timed) Call(ctx context.Context, req framing.Message, caller Caller) (framing.Message, error) {
@@ -71,12 +67,10 @@ func (t *timed) Call(ctx context.Context, req framing.Message, caller Caller) (f
 
 // callWithin counts from a call's first request, across its retries.
 func (t *timed) callWithin(ctx context.Context, limit time.Duration, req framing.Message, caller Caller) (framing.Message, error) {
-	keyFor := func(state framing.JSON) retryKey {
-		return retryKey{Identity(ctx), req.Fingerprint(), sha256.Sum256([]byte(state.Text()))}
-	}
 	deadline := time.Now().Add(limit)
 	if req.IsRetry() {
-		deadline = t.takeDeadline(keyFor(req.Get("requestState")), deadline)
+		first, _ := t.deadlines.Take(retryKey(ctx, req, req))
+		deadline = cmp.Or(first, deadline)
 	}
 	ctx, cancel := context.WithDeadlineCause(ctx, deadline, framing.Errorf(framing.CodeTimeout,
 		"timed out: the tool passed its --tool-timeout of %v, so the call was cancelled and may have run", limit))
@@ -86,29 +80,15 @@ func (t *timed) callWithin(ctx context.Context, limit time.Duration, req framing
 	}
 	resp, err := t.Peer.Call(ctx, req, caller)
 	if resp.NeedsInput() {
-		t.keepDeadline(keyFor(resp.Get("requestState")), deadline)
+		t.deadlines.Put(retryKey(ctx, req, resp), deadline, 0)
 	}
 	return resp, err
 }
 
-func (t *timed) keepDeadline(key retryKey, deadline time.Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.deadlines == nil || len(t.deadlines) >= maxDeadlines {
-		t.deadlines = map[retryKey]time.Time{}
-	}
-	t.deadlines[key] = deadline
-}
-
-func (t *timed) takeDeadline(key retryKey, otherwise time.Time) time.Time {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	deadline, kept := t.deadlines[key]
-	if !kept {
-		return otherwise
-	}
-	delete(t.deadlines, key)
-	return deadline
+// retryKey ties a modern retry to the response before it. Both have the requestState.
+func retryKey(ctx context.Context, req, withState framing.Message) bounded.Key {
+	call := req.Fingerprint()
+	return bounded.KeyOf(Identity(ctx), string(call[:]), withState.Get("requestState").Text())
 }
 
 // watchSilence returns a context that ends when the server has been silent for too long.

@@ -12,14 +12,6 @@ import (
 // maxEnded is how many ended sessions are remembered.
 const maxEnded = 256
 
-// remember keeps a session that ended without its client's knowledge. It needs the Endpoint's lock.
-func (e *Endpoint) remember(s *session) {
-	if len(e.ended) == maxEnded {
-		e.ended = e.ended[1:]
-	}
-	e.ended = append(e.ended, s)
-}
-
 // lostState returns the answer to a tool call that counts on the state of an ended session, if
 // this is one. After a 404 a host would start over in silence, and run the call on a blank server.
 func (e *Endpoint) lostState(r *http.Request, req framing.Message) (resp framing.Message, lost bool) {

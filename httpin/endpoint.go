@@ -19,6 +19,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // Config configures an Endpoint.
@@ -45,12 +46,13 @@ type Endpoint struct {
 
 	mu       sync.Mutex
 	sessions map[string]*session
-	ended    []*session // the latest, oldest first
+	ended    *bounded.Map[string, *session] // without their clients' knowledge
 }
 
 // New returns an Endpoint.
 func New(config Config) *Endpoint {
 	e := &Endpoint{Config: config, sessions: map[string]*session{}}
+	e.ended = bounded.New[string, *session](bounded.Forever, maxEnded*bounded.EntrySize)
 	e.listening, e.stopListening = context.WithCancelCause(context.Background())
 	return e
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/wait"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -26,7 +27,7 @@ const (
 	keysLife     = time.Hour
 	keysPause    = time.Second // between fetches, which any forged token can cause
 	verifiedLife = time.Minute
-	maxVerified  = 1024
+	maxVerified  = 4 << 20 // bytes
 )
 
 // JWTConfig configures a JWTAuth.
@@ -42,17 +43,18 @@ type JWTConfig struct {
 // token's subject. The token itself goes no further.
 type JWTAuth struct {
 	JWTConfig
-	mu       sync.Mutex // guards the rest; never held during a fetch
-	keys     *oidc.RemoteKeySet
-	keysEnd  time.Time         // when keys is replaced by an empty set
-	verified map[string]bearer // by token, since a signature costs more than a small call
+	verified *bounded.Map[string, bearer] // by token, since a signature costs more than a small call
+
+	mu      sync.Mutex // guards the rest; never held during a fetch
+	keys    *oidc.RemoteKeySet
+	keysEnd time.Time // when keys is replaced by an empty set
 }
 
 // A bearer is what a verified token says.
 type bearer struct {
-	subject  string
-	inScope  bool      // it has every required scope
-	verified time.Time // until then, the token needs no new check
+	subject string
+	inScope bool // it has every required scope
+	expiry  time.Time
 }
 
 // NewJWTAuth returns a JWTAuth. It fetches the keys when the first token comes.
@@ -60,7 +62,7 @@ func NewJWTAuth(config JWTConfig) *JWTAuth {
 	paced := *config.Client
 	paced.Transport = &pacedTransport{next: paced.Transport}
 	config.Client = &paced
-	return &JWTAuth{JWTConfig: config, verified: map[string]bearer{}}
+	return &JWTAuth{JWTConfig: config, verified: bounded.New[string, bearer](verifiedLife, maxVerified)}
 }
 
 // ServeMetadata tells a client where to get a token.
@@ -110,28 +112,24 @@ func (a *JWTAuth) challenge(w http.ResponseWriter, status int, code, text string
 }
 
 func (a *JWTAuth) lookUp(ctx context.Context, token string) (bearer, error) {
-	now := time.Now()
-	a.mu.Lock()
-	if now.After(a.keysEnd) {
-		a.keys = oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), a.Client), a.KeysURL)
-		a.keysEnd = now.Add(keysLife)
-	}
-	b, keys := a.verified[token], a.keys
-	a.mu.Unlock()
-	if now.Before(b.verified) {
+	if b, _ := a.verified.Get(token); time.Now().Before(b.expiry) {
 		return b, nil
 	}
-	b, err := a.verify(ctx, keys, token)
-	if err != nil {
-		return b, err
+	b, err := a.verify(ctx, a.currentKeys(), token)
+	if err == nil {
+		a.verified.Put(token, b, len(token))
 	}
+	return b, err
+}
+
+func (a *JWTAuth) currentKeys() oidc.KeySet {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.verified) >= maxVerified {
-		clear(a.verified)
+	if time.Now().After(a.keysEnd) {
+		a.keys = oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), a.Client), a.KeysURL)
+		a.keysEnd = time.Now().Add(keysLife)
 	}
-	a.verified[token] = b
-	return b, nil
+	return a.keys
 }
 
 func (a *JWTAuth) verify(ctx context.Context, keys oidc.KeySet, token string) (bearer, error) {
@@ -161,11 +159,8 @@ func (a *JWTAuth) verify(ctx context.Context, keys oidc.KeySet, token string) (b
 		return bearer{}, errors.New("it is bound to a key, which this server cannot check")
 	}
 	granted := slices.Concat(claims.Scope, claims.Scp)
-	return bearer{
-		subject:  jwt.Subject,
-		inScope:  !slices.ContainsFunc(a.Scopes, func(scope string) bool { return !slices.Contains(granted, scope) }),
-		verified: slices.MinFunc([]time.Time{jwt.Expiry, time.Now().Add(verifiedLife)}, time.Time.Compare),
-	}, nil
+	lacksOne := slices.ContainsFunc(a.Scopes, func(scope string) bool { return !slices.Contains(granted, scope) })
+	return bearer{subject: jwt.Subject, inScope: !lacksOne, expiry: jwt.Expiry}, nil
 }
 
 // isResource matches exactly, except that an origin may end in a slash: Python's and

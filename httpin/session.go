@@ -66,24 +66,19 @@ func (e *Endpoint) openSession(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-// isNamedBy does not show that another identity's session exists.
-func (s *session) isNamedBy(r *http.Request) bool {
-	return s.id == r.Header.Get(framing.HeaderSession) && s.identity == bridge.Identity(r.Context())
-}
-
-// find returns the request's session, which may have ended.
+// find returns the request's session, which may have ended. It does not show that another identity's exists.
 func (e *Endpoint) find(r *http.Request) *session {
+	id := r.Header.Get(framing.HeaderSession)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if s := e.sessions[r.Header.Get(framing.HeaderSession)]; s != nil && s.isNamedBy(r) {
-		return s
+	s, found := e.sessions[id]
+	if !found {
+		s, found = e.ended.Get(id)
 	}
-	for _, s := range e.ended {
-		if s.isNamedBy(r) {
-			return s
-		}
+	if !found || s.identity != bridge.Identity(r.Context()) {
+		return nil
 	}
-	return nil
+	return s
 }
 
 func (e *Endpoint) allSessions() []*session {
@@ -158,7 +153,7 @@ func (s *session) retire() {
 	s.endpoint.mu.Lock()
 	defer s.endpoint.mu.Unlock()
 	if s.endpoint.sessions[s.id] == s && !deleted {
-		s.endpoint.remember(s)
+		s.endpoint.ended.Put(s.id, s, 0)
 	}
 	delete(s.endpoint.sessions, s.id)
 }

@@ -16,6 +16,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/wait"
 )
 
@@ -65,7 +66,7 @@ type Router struct {
 	probeFailure error           // what made the verdict maybeLegacy
 	probed       chan struct{}   // closed when the latest probe is over; nil before the first
 	spare        *spare          // the process that the probe left, until someone dials
-	clients      modernClients
+	clients      *bounded.Map[spelling, *modernClient]
 	shared       map[audience]*sharedConversation
 	own          map[*ownConversation]bool
 	advice       *time.Timer // runs while a refused client has yet to fall back
@@ -74,6 +75,7 @@ type Router struct {
 // New returns a Router. It dials nothing until there is a message.
 func New(options Options) *Router {
 	r := &Router{Options: options, suspended: bridge.NewLoad(0), shared: map[audience]*sharedConversation{}, own: map[*ownConversation]bool{}}
+	r.clients = bounded.New[spelling, *modernClient](bounded.Forever, maxClientBytes)
 	r.readOnly.names = map[string]bool{}
 	if r.Reloads != nil {
 		r.Dial = announcingChanges(r.Dial)

@@ -2,14 +2,13 @@ package era
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 )
 
-// maxClientBytes bounds what is remembered of modern callers. Past it, all is forgotten.
+// maxClientBytes bounds what is remembered of modern callers.
 const maxClientBytes = 4 << 20
 
 // An audience is the modern requests that may share a conversation. A legacy server holds
@@ -28,29 +27,22 @@ type modernClient struct {
 	memory       *memory
 }
 
-// modernClients knows each by its spelling of _meta, which is quicker to compare than to read.
-type modernClients struct {
-	known map[spelling]*modernClient
-	size  int // in bytes, roughly
-}
-
+// A spelling is a client's _meta as it came, which is quicker to compare than to read.
 type spelling struct {
 	identity             string
 	client, capabilities framing.JSON
 }
 
-func (c *modernClients) of(ctx context.Context, m framing.Message) *modernClient {
+// clientOf needs the lock.
+func (r *Router) clientOf(ctx context.Context, m framing.Message) *modernClient {
 	key := spelling{bridge.Identity(ctx), m.Meta(framing.MetaClient), m.Meta(framing.MetaCapabilities)}
-	if known := c.known[key]; known != nil {
-		return known
+	client, known := r.clients.Get(key)
+	if !known {
+		key.client, key.capabilities = key.client.Clone(), key.capabilities.Clone()
+		client = &modernClient{key.client.Get("name").Text(), key.capabilities.Canonical(), new(memory)}
+		r.clients.Put(key, client, len(key.client)+2*len(key.capabilities))
 	}
-	if c.known == nil || c.size > maxClientBytes {
-		*c = modernClients{known: map[spelling]*modernClient{}}
-	}
-	key.client, key.capabilities = key.client.Clone(), key.capabilities.Clone()
-	c.known[key] = &modernClient{strings.Clone(key.client.Get("name").Text()), key.capabilities.Canonical(), new(memory)}
-	c.size += len(key.client) + 2*len(key.capabilities) + framing.Overhead
-	return c.known[key]
+	return client
 }
 
 // A sharedConversation serves one audience. Its fields are guarded by the Router's lock.
@@ -79,7 +71,7 @@ func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) 
 	if r.life.Err() != nil {
 		return nil, nil, context.Cause(r.life)
 	}
-	from := r.clients.of(ctx, m)
+	from := r.clientOf(ctx, m)
 	a := r.audienceOf(ctx, found, from)
 	c := r.shared[a]
 	if c == nil {
@@ -94,7 +86,7 @@ func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) 
 func (r *Router) acquireExisting(ctx context.Context, n framing.Message) *sharedConversation {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.shared[r.audienceOf(ctx, legacy, r.clients.of(ctx, n))]
+	c := r.shared[r.audienceOf(ctx, legacy, r.clientOf(ctx, n))]
 	if !n.IsModern() {
 		c = r.soleConversation(bridge.Identity(ctx))
 	}

@@ -13,6 +13,7 @@ import (
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard/schema"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/wait"
 )
 
@@ -50,11 +51,11 @@ func newTool(definition framing.JSON) *tool {
 
 // A catalogue knows the server's tools, as each kind of client would see them listed.
 type catalogue struct {
-	lists     *boundedMap[*toolList] // by identity, client and capabilities
-	listings  singleflight.Group     // those under way
-	changes   atomic.Int64           // a list from before the last change is stale
-	announces atomic.Bool            // a legacy server has promised to tell of changes
-	reloads   *wait.Signal           // nil without --watch
+	lists     *bounded.Map[bounded.Key, *toolList] // by identity, client and capabilities
+	listings  singleflight.Group                   // those under way
+	changes   atomic.Int64                         // a list from before the last change is stale
+	announces atomic.Bool                          // a legacy server has promised to tell of changes
+	reloads   *wait.Signal                         // nil without --watch
 }
 
 type toolList struct {
@@ -65,7 +66,7 @@ type toolList struct {
 }
 
 func newCatalogue(reloads *wait.Signal) *catalogue {
-	return &catalogue{lists: newBoundedMap[*toolList](maxListAge, maxListBytes), reloads: reloads}
+	return &catalogue{lists: bounded.New[bounded.Key, *toolList](maxListAge, maxListBytes), reloads: reloads}
 }
 
 // watch returns caller, with the catalogue hearing of the changes that it is told.
@@ -81,8 +82,8 @@ func (cat *catalogue) watch(caller bridge.Caller) bridge.Caller {
 // find returns the tool that c names, from a list that is fresh enough.
 func (cat *catalogue) find(ctx context.Context, c *call) (*tool, error) {
 	name := toolName(c.req)
-	client := keyOf(bridge.Identity(ctx), string(c.req.Meta(framing.MetaClient)), string(c.req.Meta(framing.MetaCapabilities)))
-	list, ok := cat.lists.get(client)
+	client := bounded.KeyOf(bridge.Identity(ctx), string(c.req.Meta(framing.MetaClient)), string(c.req.Meta(framing.MetaCapabilities)))
+	list, ok := cat.lists.Get(client)
 	if !ok || list.tools[name] == nil || cat.isStale(list) {
 		fresh, err := cat.refresh(ctx, c.pipeline, c.req, client)
 		if err != nil {
@@ -106,7 +107,7 @@ func (cat *catalogue) isStale(list *toolList) bool {
 
 // refresh lists once for all who wait. None of them owns the listing's goroutine, since any may
 // leave first: it ends with its answer, a timeout or the server.
-func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Message, client key) (*toolList, error) {
+func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Message, client bounded.Key) (*toolList, error) {
 	changes, code := cat.changes.Load(), cat.reloads.Next()
 	id := fmt.Sprint(client, changes, code.Done())
 	listing := cat.listings.DoChan(id, func() (any, error) {
@@ -126,7 +127,7 @@ func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Mess
 	}
 }
 
-func (cat *catalogue) keep(code context.Context, client key, changes int64, definitions []framing.JSON, ttlMs int64) *toolList {
+func (cat *catalogue) keep(code context.Context, client bounded.Key, changes int64, definitions []framing.JSON, ttlMs int64) *toolList {
 	list, size := &toolList{tools: map[string]*tool{}, changes: changes, code: code}, 0
 	for _, definition := range definitions {
 		t := newTool(definition)
@@ -142,7 +143,7 @@ func (cat *catalogue) keep(code context.Context, client key, changes int64, defi
 		age = maxListAge
 	}
 	list.expires = time.Now().Add(max(age, minListAge))
-	cat.lists.put(client, list, size)
+	cat.lists.Put(client, list, size)
 	return list
 }
 

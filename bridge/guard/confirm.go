@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"time"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 const (
@@ -23,14 +25,14 @@ const (
 type confirm struct {
 	globs     Globs  // the tools that need approval
 	server    string // its name, if there are several
-	approvals *boundedMap[approval]
+	approvals *bounded.Map[bounded.Key, approval]
 }
 
 // An approval is a call that waits for its client's retry.
 type approval struct {
-	call        key          // the tool and its arguments
-	granted     bool         // the person said yes, and now the server has a question
-	serverState framing.JSON // the requestState of that question
+	call        [sha256.Size]byte // the tool and its arguments
+	granted     bool              // the person said yes, and now the server has a question
+	serverState framing.JSON      // the requestState of that question
 }
 
 func (g confirm) step() step {
@@ -102,13 +104,13 @@ func verdict(req framing.Message, answer framing.JSON) error {
 // suspend keeps a until the client's retry, and puts its handle in resp.
 func (g confirm) suspend(ctx context.Context, resp framing.Message, a approval) framing.Message {
 	handle := rand.Text()
-	g.approvals.put(keyOf(g.server, bridge.Identity(ctx), handle), a, len(a.serverState))
+	g.approvals.Put(bounded.KeyOf(g.server, bridge.Identity(ctx), handle), a, len(a.serverState))
 	return resp.With("requestState", framing.Quote(handle))
 }
 
 // resume spends the handle of a retry, and gives the server its own requestState back.
 func (g confirm) resume(ctx context.Context, c *call) error {
-	a, ok := g.approvals.take(keyOf(g.server, bridge.Identity(ctx), c.req.Get("requestState").Text()))
+	a, ok := g.approvals.Take(bounded.KeyOf(g.server, bridge.Identity(ctx), c.req.Get("requestState").Text()))
 	if !ok || a.call != c.req.Fingerprint() {
 		return refusal("the approval is unknown, used, expired or for another call; call again without requestState")
 	}

@@ -2,11 +2,13 @@ package guard
 
 import (
 	"context"
+	"crypto/sha256"
 	"sync"
 	"time"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/wait"
 	"mcp-bridge/internal/workers"
 )
@@ -29,31 +31,31 @@ type dedupe struct {
 	stop context.CancelCauseFunc
 	runs workers.Pool
 
-	mu      sync.Mutex // makes one change of the three below; taken before a boundedMap's own
-	running map[key]*keyedRun
-	used    *boundedMap[keyUse]
-	results *boundedMap[*keyedRun] // those that have ended
+	mu      sync.Mutex // makes one change of the three below; taken before a bounded.Map's own
+	running map[bounded.Key]*keyedRun
+	used    *bounded.Map[bounded.Key, keyUse]
+	results *bounded.Map[bounded.Key, *keyedRun] // those that have ended
 }
 
 // A keyUse is what an idempotency key was spent on.
 type keyUse struct {
-	call     key  // the tool and its arguments
-	finished bool // or else it waits for a retry with input
+	call     [sha256.Size]byte // the tool and its arguments
+	finished bool              // or else it waits for a retry with input
 }
 
 // A keyedRun is a call that goes on when its caller leaves.
 type keyedRun struct {
-	call key           // the tool and its arguments
-	done chan struct{} // closed once resp and err are set
+	call [sha256.Size]byte // the tool and its arguments
+	done chan struct{}     // closed once resp and err are set
 	resp framing.Message
 	err  error
 }
 
 func newDedupe() *dedupe {
 	d := &dedupe{
-		running: map[key]*keyedRun{},
-		used:    newBoundedMap[keyUse](keyLifetime, maxKeys*entrySize),
-		results: newBoundedMap[*keyedRun](keyLifetime, maxResultBytes),
+		running: map[bounded.Key]*keyedRun{},
+		used:    bounded.New[bounded.Key, keyUse](keyLifetime, maxKeys*bounded.EntrySize),
+		results: bounded.New[bounded.Key, *keyedRun](keyLifetime, maxResultBytes),
 	}
 	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	return d
@@ -78,7 +80,7 @@ func (d *dedupe) step(server string) step {
 		var back bridge.Relay // the run may outlive its caller
 		back.Attach(c.caller)
 		defer back.Attach(bridge.Nobody)
-		r, err := d.join(ctx, keyOf(server, bridge.Identity(ctx), string(c.key.Canonical())), c, &back)
+		r, err := d.join(ctx, bounded.KeyOf(server, bridge.Identity(ctx), string(c.key.Canonical())), c, &back)
 		if err != nil {
 			return err
 		}
@@ -109,12 +111,12 @@ func (r *keyedRun) answer(ctx context.Context, c *call) error {
 // join returns the run that answers c. If there is none, it starts one. While a question is
 // open, only its answer goes through: a mere repeat would start a legacy server's tool a second
 // time, so it gets the question again.
-func (d *dedupe) join(ctx context.Context, id key, c *call, caller bridge.Caller) (*keyedRun, error) {
+func (d *dedupe) join(ctx context.Context, id bounded.Key, c *call, caller bridge.Caller) (*keyedRun, error) {
 	asked := c.req.Fingerprint()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r := d.running[id]
-	earlier, used := d.used.get(id)
+	earlier, used := d.used.Get(id)
 	switch {
 	case r != nil && r.call != asked, used && earlier.call != asked:
 		return nil, advise("this %s was used for a call with other arguments; use a new key for a new action", keyArgument)
@@ -140,8 +142,8 @@ func (d *dedupe) join(ctx context.Context, id key, c *call, caller bridge.Caller
 	return r, nil
 }
 
-func (d *dedupe) replay(id key) (*keyedRun, error) {
-	kept, ok := d.results.get(id)
+func (d *dedupe) replay(id bounded.Key) (*keyedRun, error) {
+	kept, ok := d.results.Get(id)
 	if !ok {
 		return nil, advise("the call with this %s has already run, and its result is no longer kept", keyArgument)
 	}
@@ -152,7 +154,7 @@ func (d *dedupe) replay(id key) (*keyedRun, error) {
 }
 
 // finish spends the key, unless the call did not run.
-func (d *dedupe) finish(id key, r *keyedRun) {
+func (d *dedupe) finish(id bounded.Key, r *keyedRun) {
 	defer close(r.done)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -160,10 +162,10 @@ func (d *dedupe) finish(id key, r *keyedRun) {
 	if framing.DidNotRun(r.err) || asksForRetry(r.resp) {
 		return
 	}
-	d.used.put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput()}, 0)
-	d.results.take(id) // an earlier round's question
+	d.used.Put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput()}, 0)
+	d.results.Take(id) // an earlier round's question
 	if size := r.resp.Len(); size <= maxResultBytes/4 {
 		r.resp = r.resp.WithID("0") // the id is a piece of the request, all of which it would keep in memory
-		d.results.put(id, r, size+framing.Overhead)
+		d.results.Put(id, r, size+framing.Overhead)
 	}
 }

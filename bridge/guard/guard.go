@@ -10,6 +10,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 	"mcp-bridge/internal/wait"
 )
 
@@ -35,15 +36,15 @@ type Config struct {
 // A Set is the guards of one command, and what they keep between calls.
 type Set struct {
 	config    Config
-	audit     *auditLog             // nil without --audit
-	approvals *boundedMap[approval] // of all servers, which so share one limit
+	audit     *auditLog                           // nil without --audit
+	approvals *bounded.Map[bounded.Key, approval] // of all servers, which so share one limit
 	dedupe    *dedupe
 }
 
 // New checks the files that config names, so that a wrong path fails at start.
 func New(config Config) (*Set, error) {
 	config.Dedupe = config.Dedupe || len(config.RequireKey) > 0
-	s := &Set{config: config, approvals: newBoundedMap[approval](approvalTime, maxApprovalBytes), dedupe: newDedupe()}
+	s := &Set{config: config, approvals: bounded.New[bounded.Key, approval](approvalTime, maxApprovalBytes), dedupe: newDedupe()}
 	var err error
 	if config.PinFile != "" {
 		err = checkPinFile(config.PinFile)

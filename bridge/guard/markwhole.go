@@ -10,6 +10,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // This file finds the resources that --mark-untrusted leaves whole, because a host runs or hashes them.
@@ -48,14 +49,16 @@ func isAppPage(ctx context.Context, c *call, content framing.JSON) bool {
 }
 
 // skillFiles holds the digests that clients were given for the files of skills, under any scheme.
-type skillFiles struct{ digests *boundedMap[string] }
-
-func newSkillFiles() skillFiles {
-	return skillFiles{newBoundedMap[string](digestLifetime, maxDigestBytes)}
+type skillFiles struct {
+	digests *bounded.Map[bounded.Key, string]
 }
 
-func skillFileKey(ctx context.Context, c *call, uri framing.JSON) key {
-	return keyOf(bridge.Identity(ctx), string(c.req.Meta(framing.MetaClient)), uri.Text())
+func newSkillFiles() skillFiles {
+	return skillFiles{bounded.New[bounded.Key, string](digestLifetime, maxDigestBytes)}
+}
+
+func skillFileKey(ctx context.Context, c *call, uri framing.JSON) bounded.Key {
+	return bounded.KeyOf(bridge.Identity(ctx), string(c.req.Meta(framing.MetaClient)), uri.Text())
 }
 
 // learn reads the answer to skills/list or skills/get.
@@ -63,14 +66,14 @@ func (s skillFiles) learn(ctx context.Context, c *call) {
 	for _, skill := range append(slices.Collect(c.resp.Get("skills").Items()), c.resp.Get("skill")) {
 		for file := range skill.Get("resources").Items() {
 			sum := file.Get("digest").Clone().Text()
-			s.digests.put(skillFileKey(ctx, c, file.Get("uri")), sum, len(sum))
+			s.digests.Put(skillFileKey(ctx, c, file.Get("uri")), sum, len(sum))
 		}
 	}
 }
 
 // has reports whether content has the digest that the client of c was given for it.
 func (s skillFiles) has(ctx context.Context, c *call, content framing.JSON) bool {
-	want, given := s.digests.get(skillFileKey(ctx, c, content.Get("uri")))
+	want, given := s.digests.Get(skillFileKey(ctx, c, content.Get("uri")))
 	if !given {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // pins is --pin-tools, for one server.
@@ -26,7 +27,7 @@ type pins struct {
 type pinReading struct {
 	file     fs.FileInfo // as it was just before
 	pinned   pinned
-	reported *boundedMap[bool] // the drifted definitions that the log has named
+	reported *bounded.Map[bounded.Key, bool] // the drifted definitions that the log has named
 }
 
 func (p *pins) steps() []step {
@@ -67,7 +68,7 @@ func (p *pins) refresh() error {
 	}
 	read, err := readPins(p.path)
 	if err == nil {
-		p.latest.Store(&pinReading{file, read, newBoundedMap[bool](keyLifetime, 1<<20)})
+		p.latest.Store(&pinReading{file, read, bounded.New[bounded.Key, bool](keyLifetime, 1<<20)})
 	}
 	return err
 }
@@ -82,9 +83,9 @@ func (p *pins) objection(t *tool) error {
 	if !drifted {
 		return nil
 	}
-	id := keyOf(string(t.canonical()))
-	if _, done := reading.reported.get(id); !done {
-		reading.reported.put(id, true, 0)
+	id := bounded.KeyOf(string(t.canonical()))
+	if _, done := reading.reported.Get(id); !done {
+		reading.reported.Put(id, true, 0)
 		p.log.Warn(fmt.Sprintf("%v; it is hidden until you accept it", drift), "hint", p.acceptCommand())
 	}
 	// The change itself stays out of the answer: the model must not read it.

@@ -2,14 +2,12 @@ package stdio
 
 import (
 	"errors"
-	"hash/maphash"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // This file has what a Pipe does about a server whose stdout is not just lines of JSON-RPC.
@@ -49,35 +47,16 @@ func (p *Pipe) isAwaited(text string) bool {
 	if bad, isBad := errors.AsType[*framing.BadMessage](err); isBad {
 		return bad.Response && strings.Contains(text, `"jsonrpc"`) && p.Awaits(bad.ID)
 	}
-	return m.Method() == "" && p.Awaits(m.ID()) && !p.answers.has(m)
+	_, isOurs := p.answers.Get(keyOf(m))
+	return m.Method() == "" && p.Awaits(m.ID()) && !isOurs
 }
 
-// recentAnswers remembers our last answers to the server's questions. Their ids are the server's, so
-// a debug line that quotes one can look like the response to a call.
-type recentAnswers struct {
-	mu     sync.Mutex
-	hashes []uint64
-}
+// keptAnswers is how many of our answers to the server's questions are remembered. Their ids are the
+// server's, so a debug line that quotes one can look like the response to a call.
+const keptAnswers = 64
 
-var answerSeed = maphash.MakeSeed()
-
-func hashAnswer(m framing.Message) uint64 {
-	return maphash.String(answerSeed, string(framing.JSON(m.String()).Canonical()))
-}
-
-func (r *recentAnswers) add(answer framing.Message) {
-	const kept = 64
-	hash := hashAnswer(answer)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.hashes = append(r.hashes[max(0, len(r.hashes)-kept):], hash)
-}
-
-func (r *recentAnswers) has(m framing.Message) bool {
-	hash := hashAnswer(m)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Contains(r.hashes, hash)
+func keyOf(m framing.Message) bounded.Key {
+	return bounded.KeyOf(string(framing.JSON(m.String()).Canonical()))
 }
 
 // endsInContentLength also matches a header that follows the unended body before it.

@@ -12,6 +12,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // A Pipe is a conversation with a server over a pair of pipes. Its owner runs Write and
@@ -23,12 +24,12 @@ type Pipe struct {
 
 	firstRequest sync.Once
 	spoken       atomic.Bool // the server has written a message
-	answers      recentAnswers
+	answers      *bounded.Map[bounded.Key, bool]
 }
 
 // NewPipe returns a conversation that writes to the server's stdin.
 func NewPipe(stdin io.Writer, unsolicited bridge.Caller, log *slog.Logger) *Pipe {
-	p := &Pipe{out: newOutbox(stdin), log: log}
+	p := &Pipe{out: newOutbox(stdin), log: log, answers: bounded.New[bounded.Key, bool](bounded.Forever, keptAnswers*bounded.EntrySize)}
 	p.Link = bridge.NewLink(pipeWire{p}, unsolicited, log)
 	return p
 }
@@ -109,7 +110,7 @@ func (w pipeWire) Abandon(x *bridge.Exchange, cancelled framing.Message) bool {
 
 func (w pipeWire) Send(ctx context.Context, m framing.Message) error {
 	if !m.IsNotification() {
-		w.answers.add(m)
+		w.answers.Put(keyOf(m), true, 0)
 	}
 	return w.out.send(ctx, m)
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
 // maxSessions bounds the memory for sessions, most of which end without a word. Past it, those
@@ -100,19 +100,20 @@ func (f *File) Handler(next http.Handler) http.Handler {
 	if f == nil {
 		return next
 	}
-	return &handler{file: f, next: next, sessions: map[string]*Conversation{}}
+	return &handler{file: f, next: next, sessions: bounded.New[string, *Conversation](bounded.Forever, maxSessions*bounded.EntrySize)}
 }
 
 type handler struct {
-	file *File
-	next http.Handler
-
-	mu       sync.Mutex
-	sessions map[string]*Conversation // by Mcp-Session-Id
+	file     *File
+	next     http.Handler
+	sessions *bounded.Map[string, *Conversation] // by Mcp-Session-Id
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	conversation := h.conversationOf(r)
+	conversation, known := h.sessions.Get(r.Header.Get(framing.HeaderSession))
+	if !known {
+		conversation = h.file.Client()
+	}
 	c := conversation.forRequest(r.Method)
 	request := &tap{line: line{Conversation: c}, length: r.ContentLength}
 	traced := r.WithContext(r.Context()) // a copy, since net/http knows its own kind of body
@@ -120,34 +121,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply := &tappedResponse{ResponseWriter: w}
 	reply.begin = func(status int) *tap {
 		request.end()
-		h.remember(w.Header().Get(framing.HeaderSession), conversation)
+		if session := w.Header().Get(framing.HeaderSession); session != "" {
+			h.sessions.Put(session, conversation, 0)
+		}
 		return c.reply(status, w.Header(), true)
 	}
 	h.next.ServeHTTP(reply, traced)
 	if reply.body != nil {
 		reply.body.end()
 	}
-}
-
-func (h *handler) conversationOf(r *http.Request) *Conversation {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if known := h.sessions[r.Header.Get(framing.HeaderSession)]; known != nil {
-		return known
-	}
-	return h.file.Client()
-}
-
-func (h *handler) remember(session string, c *Conversation) {
-	if session == "" {
-		return
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.sessions) >= maxSessions {
-		clear(h.sessions)
-	}
-	h.sessions[session] = c
 }
 
 type tappedResponse struct {
