@@ -33,7 +33,7 @@ func (k keptListens) Call(ctx context.Context, req framing.Message, caller Calle
 			caller.Tell(framing.ListChanged(list).WithMeta(framing.MetaSubscription, req.ID()))
 		}
 	})
-	wait.PersistOrRestart(ctx, k.reloads, func() (done bool) {
+	wait.Persist(ctx, k.reloads, func() (done bool) {
 		refusedBefore := resp.IsError()
 		resp, err = k.Peer.Call(ctx, req, listener)
 		// A first refusal may come from a server that has changed its era, and is now known to have.

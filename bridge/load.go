@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
 )
 
 const (
@@ -113,10 +114,5 @@ func (l *Load) AwaitRoom(ctx context.Context) error {
 	if drained == nil {
 		return nil
 	}
-	select {
-	case <-drained:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return wait.For(ctx, drained)
 }

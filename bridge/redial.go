@@ -166,7 +166,7 @@ func (r *Redialer) acquire(ctx context.Context) (*dialed, error) {
 }
 
 func (r *Redialer) openOnce(ctx context.Context) error {
-	_, err := wait.Share(ctx, &r.opening, func() (bool, error) { return true, r.open() })
+	_, err := wait.Share(ctx, &r.opening, "", func() (bool, error) { return true, r.open() })
 	return err
 }
 
@@ -292,7 +292,7 @@ func (r *Redialer) watch(d *dialed) {
 	case <-d.code.Done():
 	case <-r.life.Done():
 	}
-	wait.PersistOrRestart(r.life, r.Reloads, func() bool { return r.openOnce(r.life) == nil })
+	wait.Persist(r.life, r.Reloads, func() bool { return r.openOnce(r.life) == nil })
 }
 
 // closeAfter closes d when calls are over, or the Redialer is. It returns word of that.

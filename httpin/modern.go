@@ -65,7 +65,7 @@ func (e *Endpoint) checkModern(reply *stream, r *http.Request, req framing.Messa
 func (e *Endpoint) learnTools(caller context.Context, req framing.Message) {
 	waiting, giveUp := context.WithTimeout(caller, listWithin)
 	defer giveUp()
-	_, _ = wait.Share(waiting, &e.listing, func() (bool, error) {
+	_, _ = wait.Share(waiting, &e.listing, "", func() (bool, error) {
 		ctx, cancel := context.WithTimeout(bridge.WithIdentity(e.listening, bridge.Identity(caller)), time.Minute)
 		defer cancel()
 		_, err := req.Catalogue().ListAll(req, func(list framing.Message) (framing.Message, error) {

@@ -63,13 +63,7 @@ func (c *conn) awaitCancellations() {
 
 // startReader runs read, which must end with the link, in a goroutine that Close waits for.
 func (c *conn) startReader(read func()) {
-	c.mu.Lock()
-	ended := c.link.Life().Err() != nil
-	if !ended {
-		c.readers.Go(read)
-	}
-	c.mu.Unlock()
-	if ended {
+	if err := c.readers.Go(read); err != nil {
 		read() // which only cleans up now
 	}
 }
@@ -89,15 +83,11 @@ func (c *conn) Close() {
 		}
 		<-cancelled
 		c.end()
-		c.readers.Wait()
+		c.readers.Close(errClosed)
 	})
 }
 
-func (c *conn) end() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.link.End(errClosed)
-}
+func (c *conn) end() { c.link.End(errClosed) }
 
 func (c *conn) deleteSession() {
 	resp, err := c.remote.sendOnce(c.traced(c.link.Life()), http.MethodDelete, c.remote.URL, c.header(c.legacy(), headerBoth), "")

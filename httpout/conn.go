@@ -11,6 +11,7 @@ import (
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/trace"
+	"mcp-bridge/internal/wait"
 )
 
 var (
@@ -30,6 +31,7 @@ type conn struct {
 	usable  context.Context
 	disable context.CancelFunc
 
+	readers   *wait.Group // of streams that outlast a call
 	listening sync.Once
 	closing   sync.Once
 
@@ -39,8 +41,7 @@ type conn struct {
 	streaming bool           // a GET stream is open, or being opened
 	accepted  []framing.JSON // the ids of calls whose response is to come on it
 
-	cancelsOver chan struct{}  // closed when all cancellations so far have been sent; Close waits for it
-	readers     sync.WaitGroup // added to with mu held, while the link lasts
+	cancelsOver chan struct{} // closed when all cancellations so far have been sent; Close waits for it
 }
 
 // legacyState is what a legacy handshake has settled.
@@ -159,9 +160,8 @@ func (c *conn) Send(ctx context.Context, m framing.Message) error {
 	if m.IsError() { // a cancelled tool might go on if it first learnt that its question was refused
 		c.awaitCancellations()
 	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	defer context.AfterFunc(c.link.Life(), hangUp)()
+	ctx, release := wait.Either(ctx, c.link.Life())
+	defer release()
 	resp, err := c.post(ctx, m)
 	if err != nil {
 		return err

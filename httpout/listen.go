@@ -29,7 +29,7 @@ func (c *conn) startListening() {
 	c.listening.Do(func() {
 		answered := make(chan struct{})
 		l := &listener{conn: c, answered: sync.OnceFunc(func() { close(answered) })}
-		c.startReader(func() { wait.Persist(c.usable, l.attempt) })
+		c.startReader(func() { wait.Persist(c.usable, nil, l.attempt) })
 		wait.ClosedWithin(answered, listenWithin)
 	})
 }

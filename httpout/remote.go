@@ -19,6 +19,7 @@ import (
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/origin"
 	"mcp-bridge/internal/trace"
+	"mcp-bridge/internal/wait"
 )
 
 // Config configures a Remote.
@@ -65,6 +66,7 @@ func (r *Remote) Dial(_ context.Context, unsolicited bridge.Caller) (bridge.Conn
 	c := &conn{remote: r, trace: r.Trace.Server(""), cancelsOver: make(chan struct{})}
 	close(c.cancelsOver)
 	c.link = bridge.NewLink(c, unsolicited, r.Log)
+	c.readers = wait.NewGroup(c.link.Life())
 	c.usable, c.disable = context.WithCancel(c.link.Life())
 	return c, nil
 }

@@ -3,6 +3,8 @@ package child
 import (
 	"context"
 	"time"
+
+	"mcp-bridge/internal/wait"
 )
 
 // hurried is how long a process that holds up its successor has before SIGTERM.
@@ -11,15 +13,6 @@ const hurried = 100 * time.Millisecond
 // MakeWay waits until a process whose conversation is over has gone, and with it its ports and
 // locks. A server that listens on a port often outlives its stdin, so it gets SIGTERM early.
 func (p *Process) MakeWay(ctx context.Context) error {
-	signal := time.After(hurried)
-	for {
-		select {
-		case <-signal:
-			p.tree.terminate()
-		case <-p.gone:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+	defer time.AfterFunc(hurried, p.tree.terminate).Stop()
+	return wait.For(ctx, p.gone)
 }

@@ -24,9 +24,7 @@ type Pool struct {
 	command Command
 	limit   int
 	places  *semaphore.Weighted // one is held until its process is gone
-	running sync.WaitGroup      // starts under way, and every goroutine
-	life    context.Context     // ends at Close, which stops each process
-	end     context.CancelFunc
+	life    *wait.Group         // of each process and each start; its end stops them
 
 	mu      sync.Mutex
 	claimed int          // places wanted or held, less those about to come free
@@ -36,9 +34,7 @@ type Pool struct {
 
 // NewPool returns a Pool of at most limit processes.
 func NewPool(command Command, limit int) *Pool {
-	p := &Pool{command: command, limit: limit, places: semaphore.NewWeighted(int64(limit))}
-	p.life, p.end = context.WithCancel(context.Background())
-	return p
+	return &Pool{command: command, limit: limit, places: semaphore.NewWeighted(int64(limit)), life: wait.NewGroup(context.Background())}
 }
 
 // Launch starts the process that the first Dial will get, so that a wrong command fails
@@ -51,7 +47,7 @@ func (p *Pool) Launch(failed func(error)) error {
 	p.mu.Lock()
 	p.spare = spare
 	p.mu.Unlock()
-	p.running.Go(func() {
+	return p.life.Go(func() {
 		ended := wait.ClosedWithin(spare.gone, launchWindow)
 		p.mu.Lock()
 		unused := p.spare == spare && p.life.Err() == nil
@@ -61,7 +57,6 @@ func (p *Pool) Launch(failed func(error)) error {
 				WithHint(startHint))
 		}
 	})
-	return nil
 }
 
 // Dial is a bridge.Dial: each conversation is a process of its own.
@@ -87,35 +82,46 @@ func (p *Pool) start(ctx context.Context, unsolicited bridge.Caller) (*Process, 
 			return nil, framing.Overloaded("all %d server processes are in use; try again later, or raise --max-children", p.limit)
 		}
 	}
-	defer p.running.Done()
 	// This waits only for a process that is stopping, so the limit is never passed.
 	if err := p.places.Acquire(ctx, 1); err != nil {
 		p.unclaim()
 		return nil, context.Cause(ctx)
 	}
-	process, err := start(p.command, unsolicited, p.unclaim)
+	process, err := p.startSupervised(unsolicited)
 	if err != nil {
 		p.unclaim()
 		p.places.Release(1)
 		return nil, framing.Errorf(framing.CodeUnavailable, "%w", err).WithOutcome(framing.NotRun)
 	}
-	p.running.Go(func() {
-		defer p.places.Release(1)
-		defer context.AfterFunc(p.life, process.Close)()
-		process.supervise()
-	})
 	return process, nil
 }
 
-// claim also holds up Close, until start has returned.
+func (p *Pool) startSupervised(unsolicited bridge.Caller) (*Process, error) {
+	leave, err := p.life.Join()
+	if err != nil {
+		return nil, err
+	}
+	process, err := start(p.command, unsolicited, p.unclaim)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	go func() {
+		defer leave()
+		defer p.places.Release(1)
+		defer context.AfterFunc(p.life, process.Close)()
+		process.supervise()
+	}()
+	return process, nil
+}
+
 func (p *Pool) claim() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.claimed == p.limit || p.life.Err() != nil {
+	if p.claimed == p.limit {
 		return false
 	}
 	p.claimed++
-	p.running.Add(1)
 	return true
 }
 
@@ -126,9 +132,4 @@ func (p *Pool) unclaim() {
 }
 
 // Close stops every process, and waits until they are gone.
-func (p *Pool) Close() {
-	p.mu.Lock() // so that no start is claimed after this
-	p.end()
-	p.mu.Unlock()
-	p.running.Wait()
-}
+func (p *Pool) Close() { p.life.Close(bridge.ErrShutdown) }

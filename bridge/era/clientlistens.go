@@ -1,6 +1,7 @@
 package era
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
 )
 
 const unsubscribeWithin = 5 * time.Second
@@ -55,12 +57,7 @@ func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bri
 
 // holdListen keeps open a listen that the bridge has acknowledged itself, and returns what ended it.
 func holdListen(ctx context.Context, conn bridge.Conn) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-conn.Done():
-		return errListenLost
-	}
+	return cmp.Or[error](wait.For(ctx, conn.Done()), errListenLost)
 }
 
 // offered returns the part of wanted that the server can announce.

@@ -22,8 +22,7 @@ var errSessionClosed = framing.Errorf(framing.CodeUnavailable, "the session was 
 type legacyFace struct {
 	server      bridge.Peer
 	unsolicited bridge.Caller
-	life        context.Context
-	end         context.CancelCauseFunc
+	life        *wait.Group // of its listens
 	listens     upstreamListens
 	wrapped     sync.Map    // the names of tools whose output is wrapped in an object
 	wraps       atomic.Bool // there has been one
@@ -42,7 +41,7 @@ type terms struct {
 func newLegacyFace(ctx context.Context, server bridge.Peer, unsolicited bridge.Caller) *legacyFace {
 	f := &legacyFace{server: server, unsolicited: unsolicited}
 	f.listens.open = map[string]*upstreamListen{}
-	f.life, f.end = context.WithCancelCause(bridge.WithIdentity(context.Background(), bridge.Identity(ctx)))
+	f.life = wait.NewGroup(bridge.WithIdentity(context.Background(), bridge.Identity(ctx)))
 	return f
 }
 
@@ -50,12 +49,7 @@ func newLegacyFace(ctx context.Context, server bridge.Peer, unsolicited bridge.C
 func (f *legacyFace) Done() <-chan struct{} { return f.life.Done() }
 
 // Close implements bridge.Conn. It leaves the server to its other clients.
-func (f *legacyFace) Close() {
-	f.listens.mu.Lock()
-	f.end(errSessionClosed)
-	f.listens.mu.Unlock()
-	f.listens.running.Wait()
-}
+func (f *legacyFace) Close() { f.life.Close(errSessionClosed) }
 
 // owning returns the face as a conversation that ends together with the server's.
 func (f *legacyFace) owning(conn bridge.Conn) bridge.Conn { return ownedFace{f, conn} }

@@ -32,8 +32,8 @@ type listenMender struct {
 	open    map[*openListen]bool
 	pending map[topic]bool // the changes that passOn is about to look at
 
-	renewing   sync.Mutex // taken before mu
-	stopKeeper func()     // nil while no listen of our own is open
+	renewing sync.Mutex  // taken before mu
+	keeper   *wait.Group // nil while no listen of our own is open
 }
 
 // A topic is a list, or a resource.
@@ -153,21 +153,20 @@ func (m *listenMender) passOn(n framing.Message, about topic, since time.Time) {
 func (m *listenMender) renew(ctx context.Context, forgotten bool) {
 	m.renewing.Lock()
 	defer m.renewing.Unlock()
-	if m.stopKeeper != nil {
-		m.stopKeeper()
-		m.stopKeeper, forgotten = nil, true
+	if m.keeper != nil {
+		m.keeper.Close(nil)
+		m.keeper, forgotten = nil, true
 	}
 	if !forgotten {
 		return
 	}
 	if req := m.allWanted(); req.IsRequest() {
-		ctx, cancel := context.WithCancel(ctx)
-		var keeper sync.WaitGroup
-		keeper.Go(func() {
+		keeper := wait.NewGroup(ctx)
+		m.keeper = keeper
+		_ = keeper.Go(func() {
 			// If this fails the server is gone, and each listen is opened again.
-			_, _, _ = m.listen(ctx, req, bridge.OnTell(bridge.Nobody, func(n framing.Message) { m.note(nil, n) }))
+			_, _, _ = m.listen(keeper, req, bridge.OnTell(bridge.Nobody, func(n framing.Message) { m.note(nil, n) }))
 		})
-		m.stopKeeper = func() { cancel(); keeper.Wait() }
 	}
 }
 

@@ -38,7 +38,7 @@ type spare struct {
 // findEra probes the server, once for all who wait, in the name of the client that sent m.
 // The probe outlives them: a client may give up on it, and send initialize.
 func (r *Router) findEra(caller context.Context, m framing.Message) (verdict, error) {
-	return wait.Share(caller, &r.probing, func() (verdict, error) {
+	return wait.Share(caller, &r.probing, "", func() (verdict, error) {
 		ctx, cancel := context.WithTimeoutCause(bridge.WithIdentity(r.life, bridge.Identity(caller)), handshakeWithin, errNoHandshake)
 		defer cancel()
 		probed := make(chan struct{})
@@ -152,12 +152,7 @@ func (r *Router) awaitProbe(ctx context.Context) error {
 	if probed == nil {
 		return nil
 	}
-	select {
-	case <-probed:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return wait.For(ctx, probed)
 }
 
 // dial opens a conversation that is to be modern or not, on the probe's process if that fits.

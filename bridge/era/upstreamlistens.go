@@ -25,9 +25,8 @@ var (
 // upstreamListens bring a legacy client its change notifications: one listen for the lists,
 // and one for each resource. That way a change to one leaves no gap in the others.
 type upstreamListens struct {
-	mu      sync.Mutex
-	open    map[string]*upstreamListen // by URI; "" is the lists
-	running sync.WaitGroup             // added to with mu held, and while the face lives
+	mu   sync.Mutex
+	open map[string]*upstreamListen // by URI; "" is the lists
 }
 
 type upstreamListen struct {
@@ -80,12 +79,12 @@ func (f *legacyFace) watch(ctx context.Context, key string, filter framing.Filte
 	if err != nil {
 		return err
 	}
-	select {
-	case <-l.ready:
-		return l.refusal
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	ctx, release := wait.Either(ctx, f.life)
+	defer release()
+	if err := wait.For(ctx, l.ready); err != nil {
+		return err
 	}
+	return l.refusal
 }
 
 func (f *legacyFace) openListen(key string, filter framing.Filter) (*upstreamListen, error) {
@@ -94,16 +93,13 @@ func (f *legacyFace) openListen(key string, filter framing.Filter) (*upstreamLis
 	switch l := f.listens.open[key]; {
 	case l != nil:
 		return l, nil
-	case f.life.Err() != nil:
-		return nil, context.Cause(f.life)
 	case len(f.listens.open) >= maxUpstreamListens:
 		return nil, framing.Overloaded("this session has %d subscriptions; end some first", maxUpstreamListens)
 	}
 	ctx, stop := context.WithCancelCause(f.life)
 	l := &upstreamListen{stop: stop, ready: make(chan struct{})}
 	f.listens.open[key] = l
-	f.listens.running.Go(func() { f.keepListening(ctx, l, filter) })
-	return l, nil
+	return l, f.life.Go(func() { f.keepListening(ctx, l, filter) })
 }
 
 // keepListening listens until ctx ends. A legacy client cannot be told that a subscription
@@ -121,7 +117,7 @@ func (f *legacyFace) keepListening(ctx context.Context, l *upstreamListen, filte
 	})
 	listen := f.agreed().toModern(framing.NewRequest(framing.Listen, framing.Object("notifications", filter.JSON())))
 	listen = listen.WithMeta(framing.MetaLogLevel, "")
-	wait.Persist(ctx, func() (done bool) {
+	wait.Persist(ctx, nil, func() (done bool) {
 		resp, err := framing.Result(bridge.KeepListening(f.server, nil).Call(ctx, listen, listener))
 		l.settle(err)
 		neverAgreed := resp.IsError() && l.refusal != nil

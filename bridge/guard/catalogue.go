@@ -110,21 +110,17 @@ func (cat *catalogue) isStale(list *toolList) bool {
 func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Message, client bounded.Key) (*toolList, error) {
 	changes, code := cat.changes.Load(), cat.reloads.Next()
 	id := fmt.Sprint(client, changes, code.Done())
-	listing := cat.listings.DoChan(id, func() (any, error) {
+	list, err := wait.Share(ctx, &cat.listings, id, func() (*toolList, error) {
 		definitions, stalest, err := p.listTools(context.WithoutCancel(ctx), nil, req)
 		if err != nil {
 			return nil, err
 		}
 		return cat.keep(code, client, changes, definitions, stalest.Get("ttlMs").Int()), nil
 	})
-	select {
-	case done := <-listing:
-		list, _ := done.Val.(*toolList)
-		return list, done.Err
-	case <-ctx.Done():
+	if ctx.Err() != nil {
 		cat.listings.Forget(id) // it may be stuck, so the next call asks anew
-		return nil, context.Cause(ctx)
 	}
+	return list, err
 }
 
 func (cat *catalogue) keep(code context.Context, client bounded.Key, changes int64, definitions []framing.JSON, ttlMs int64) *toolList {

@@ -93,10 +93,8 @@ func (d *dedupe) step(server string) step {
 
 // answer waits for the run's result, and gives it to c.
 func (r *keyedRun) answer(ctx context.Context, c *call) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-r.done:
+	if err := wait.For(ctx, r.done); err != nil {
+		return err
 	}
 	switch {
 	case r.err != nil:

@@ -48,15 +48,12 @@ func (p *place) await(ctx context.Context) error {
 	}
 	p.before = nil // or each place would keep all earlier ones in memory
 	if p.passed != nil {
-		<-before.passed // even if cancelled, since later messages rely on this one for their order
-		return before.unreachable
+		ctx = context.WithoutCancel(ctx) // since later messages rely on this one for their order
 	}
-	select {
-	case <-before.passed:
-		return before.unreachable
-	case <-ctx.Done():
-		return framing.NotSent(context.Cause(ctx))
+	if err := wait.For(ctx, before.passed); err != nil {
+		return framing.NotSent(err)
 	}
+	return before.unreachable
 }
 
 // pass lets later messages go.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
 )
 
 // refreshPause is how long requests use the old token after an early refresh
@@ -28,20 +29,19 @@ type renewalCause struct {
 // cause share one renewal, which goes on when they give up. Close waits for it.
 func (t *Transport) renew(ctx context.Context, n renewalCause) (*token, error) {
 	key := fmt.Sprintf("%p %d %q %t %t", n.stale, n.status, n.challenge.scope, n.renewed, n.mayLogIn)
-	done := t.renewals.DoChan(key, func() (any, error) { return t.replaceToken(n) })
-	select {
-	case r := <-done:
-		return r.Val.(*token), r.Err
-	case <-ctx.Done():
+	tok, err := wait.Share(ctx, &t.renewals, key, func() (*token, error) { return t.replaceToken(n) })
+	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("the sign-in is not finished yet: %w", context.Cause(ctx))
 	}
+	return tok, err
 }
 
 func (t *Transport) replaceToken(n renewalCause) (*token, error) {
-	if err := t.beginRenewal(); err != nil {
+	leave, err := t.renewing.Join()
+	if err != nil {
 		return nil, err
 	}
-	defer t.renewing.Done()
+	defer leave()
 	if current := t.token.Load(); current.value != n.stale.value {
 		return current, nil
 	}

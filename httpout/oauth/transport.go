@@ -19,13 +19,13 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"mcp-bridge/internal/origin"
+	"mcp-bridge/internal/wait"
 )
 
 const (
@@ -54,9 +54,7 @@ type Transport struct {
 	cancelLogin context.CancelCauseFunc
 
 	renewals singleflight.Group
-	renewing sync.WaitGroup // counts them, so that Close can wait
-	mu       sync.Mutex     // guards closed, so that none is counted once Close waits
-	closed   bool
+	renewing *wait.Group // of those, so that Close can wait
 }
 
 // A token is what the usual path needs to know of a grant.
@@ -92,6 +90,7 @@ func New(cfg Config) *Transport {
 		cfg.Open = cfg.openBrowser
 	}
 	t := &Transport{cfg: cfg, store: newStore(&cfg), client: newSignInClient(&cfg), started: time.Now()}
+	t.renewing = wait.NewGroup(context.Background())
 	t.life, t.endLife = context.WithCancel(context.Background())
 	t.logins, t.cancelLogin = context.WithCancelCause(t.life)
 	first := &token{}
@@ -110,22 +109,9 @@ func (t *Transport) StopLogins() { t.cancelLogin(errStopped) }
 // because its answer may hold the only refresh token that still works.
 func (t *Transport) Close() {
 	t.StopLogins()
-	t.mu.Lock()
-	t.closed = true
-	t.mu.Unlock()
 	defer time.AfterFunc(closeGrace, t.endLife).Stop()
-	t.renewing.Wait()
+	t.renewing.Close(errStopped)
 	t.endLife()
-}
-
-func (t *Transport) beginRenewal() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed {
-		return errStopped
-	}
-	t.renewing.Add(1)
-	return nil
 }
 
 // RoundTrip sends req with the token, and again with a better one if the

@@ -110,7 +110,7 @@ func (o *callOptions) readWords(words []string) error {
 func readArguments(stop context.Context, text string, limit int) (_ framing.JSON, err error) {
 	if text == "-" {
 		// Ctrl+C has to end the wait, though nothing can end the read.
-		text, err = wait.Share(stop, new(singleflight.Group), func() (string, error) {
+		text, err = wait.Share(stop, new(singleflight.Group), "", func() (string, error) {
 			input, err := io.ReadAll(io.LimitReader(os.Stdin, int64(limit)+1))
 			return string(input), err
 		})
@@ -164,7 +164,7 @@ type resultWriter struct{ stop context.Context }
 
 func (r resultWriter) Write(text []byte) (int, error) {
 	stderr.Flush()
-	n, err := wait.Share(r.stop, new(singleflight.Group), func() (int, error) { return os.Stdout.Write(text) })
+	n, err := wait.Share(r.stop, new(singleflight.Group), "", func() (int, error) { return os.Stdout.Write(text) })
 	if isClosedPipe(err) {
 		return n, errReported // it is what "| head" does
 	}

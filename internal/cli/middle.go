@@ -97,17 +97,16 @@ func (o *middleOptions) read(c *commandLine) error {
 // A middle is what stands between a command's two ends. It must be closed.
 type middle struct {
 	*middleOptions
-	log     *slog.Logger
-	guards  *guard.Set
-	trace   *trace.File  // nil without --trace
-	reloads *wait.Signal // nil without --watch
-
-	stopWatching func()
+	log      *slog.Logger
+	guards   *guard.Set
+	trace    *trace.File  // nil without --trace
+	reloads  *wait.Signal // nil without --watch
+	watching *wait.Group
 }
 
 // open takes the paths of --watch.
 func (o *middleOptions) open(watched []string) (m *middle, err error) {
-	m = &middle{middleOptions: o, stopWatching: func() {}}
+	m = &middle{middleOptions: o, watching: wait.NewGroup(context.Background())}
 	m.log, err = o.logging.open()
 	if err != nil {
 		return nil, err
@@ -137,17 +136,16 @@ func (m *middle) watch(paths []string) error {
 	if err != nil {
 		return err
 	}
-	m.stopWatching = wait.Go(context.Background(), func(ctx context.Context) {
-		watcher.Run(ctx, func(path string) {
+	return m.watching.Go(func() {
+		watcher.Run(m.watching, func(path string) {
 			m.reloads.Fire()
 			m.log.Info("restarting the server", "changed", path)
 		})
 	})
-	return nil
 }
 
 func (m *middle) close() {
-	m.stopWatching()
+	m.watching.Close(nil)
 	m.trace.Close()
 	m.guards.Close()
 }

@@ -55,21 +55,21 @@ type Copy struct {
 func NewCopy(entry Entry, folder string, stderr io.Writer, log *slog.Logger) *Copy {
 	c := &Copy{entry: entry, folder: folder, socket: entry.socket(), stderr: stderr, log: log}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.running.Go(func() { _, _ = wait.Share(context.Background(), &c.joining, c.join) })
+	c.running.Go(func() { _, _ = wait.Share(context.Background(), &c.joining, "", c.join) })
 	return c
 }
 
 // Close leaves the background running, for the other copies.
 func (c *Copy) Close() {
 	c.end(bridge.ErrShutdown)
-	_, _ = wait.Share(context.Background(), &c.joining, c.join) // waits for one that is under way
+	_, _ = wait.Share(context.Background(), &c.joining, "", c.join) // waits for one that is under way
 	c.running.Wait()
 }
 
 // Dial is a bridge.Dial: each conversation is a connection of its own.
 func (c *Copy) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
 	for {
-		left, err := wait.Share(ctx, &c.joining, c.join)
+		left, err := wait.Share(ctx, &c.joining, "", c.join)
 		if err != nil {
 			return nil, framing.Errorf(framing.CodeUnavailable, "%w", err)
 		}

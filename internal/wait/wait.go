@@ -3,7 +3,6 @@ package wait
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -25,6 +24,16 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 	}
 	return context.Cause(ctx)
+}
+
+// For waits until c is closed, or returns the cause that ended ctx.
+func For(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-c:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // IsClosed reports whether c is closed, without waiting.
@@ -54,10 +63,10 @@ func Wake(c chan<- struct{}) {
 	}
 }
 
-// Share runs work once for all who ask while it runs. A caller that gives up leaves it running.
-func Share[T any](ctx context.Context, group *singleflight.Group, work func() (T, error)) (result T, err error) {
+// Share runs work once for all who ask with this key while it runs. A caller that gives up leaves it running.
+func Share[T any](ctx context.Context, group *singleflight.Group, key string, work func() (T, error)) (result T, err error) {
 	select {
-	case outcome := <-group.DoChan("", func() (any, error) { return work() }):
+	case outcome := <-group.DoChan(key, func() (any, error) { return work() }):
 		return outcome.Val.(T), outcome.Err
 	case <-ctx.Done():
 		return result, context.Cause(ctx)
@@ -71,12 +80,9 @@ func NewBackOff(longest time.Duration) backoff.BackOff {
 		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
 }
 
-// Persist runs attempt again and again, with growing pauses, until it reports that it is
-// done or ctx ends.
-func Persist(ctx context.Context, attempt func() (done bool)) { PersistOrRestart(ctx, nil, attempt) }
-
-// PersistOrRestart is Persist, but starts afresh with no pause each time that fresh fires.
-func PersistOrRestart(ctx context.Context, fresh *Signal, attempt func() (done bool)) {
+// Persist runs attempt again and again, with growing pauses, until it reports that it is done or
+// ctx ends. It starts afresh, with no pause, each time that fresh fires.
+func Persist(ctx context.Context, fresh *Signal, attempt func() (done bool)) {
 	pauses := NewBackOff(longestPause)
 	for {
 		start, fired := time.Now(), fresh.Next()
@@ -93,16 +99,5 @@ func PersistOrRestart(ctx context.Context, fresh *Signal, attempt func() (done b
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// Go runs work in a goroutine. stop ends its context, and waits for it.
-func Go(ctx context.Context, work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { work(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
 	}
 }
