@@ -133,12 +133,7 @@ func NewError(id JSON, err error) Message {
 
 // ToolError is NewError for what a model has to read: a client need not show it a protocol error.
 func ToolError(req Message, err error) Message {
-	text := Object("type", `"text"`, "text", Quote("mcp-bridge: "+Describe(err)))
-	resp := NewResult(req.ID(), Object("content", Array(text), "isError", "true"))
-	if req.IsModern() {
-		return resp.With("resultType", `"complete"`)
-	}
-	return resp
+	return TextResult(req, "mcp-bridge: "+Describe(err)).With("isError", "true")
 }
 
 // Result turns an error response to one of the bridge's own requests into an error.

@@ -145,6 +145,21 @@ func (j JSON) MapItems(edit func(JSON) JSON) JSON {
 	return Array(items...)
 }
 
+// MapMembers is MapItems for an object. It keeps repeated keys.
+func (j JSON) MapMembers(edit func(key string, value JSON) JSON) JSON {
+	pairs := make([]JSON, 0, 16) // a small object stays on the stack
+	changed := false
+	for key, value := range j.Members() {
+		edited := edit(key, value)
+		pairs = append(pairs, JSON(key), edited)
+		changed = changed || edited != value
+	}
+	if !changed {
+		return j
+	}
+	return Object(pairs...)
+}
+
 // Quote returns text as a JSON string.
 func Quote(text string) JSON {
 	quoted := `"` + text + `"`

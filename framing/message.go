@@ -24,7 +24,7 @@ type Message struct {
 
 // An envelope is the outermost object of a message.
 type envelope struct {
-	node
+	members []node
 	method  string  // decoded; empty for a response
 	bodyKey string  // "params", "result" or "error"
 	room    [4]node // for the usual members, to save an allocation
@@ -123,6 +123,21 @@ func (m Message) WithMeta(key string, value JSON) Message {
 	changed := meta.apply(edit{key, node{text: value}})
 	if !changed {
 		return m
+	}
+	return m.with(edit{"_meta", meta})
+}
+
+// WithoutMeta takes keys out of the body's _meta, and _meta itself if that leaves it empty.
+func (m Message) WithoutMeta(keys ...string) Message {
+	edits := make([]edit, 0, 4)
+	for _, key := range keys {
+		edits = append(edits, edit{key: key})
+	}
+	_, body := m.parts()
+	meta := *pick(body.opened(), "_meta")
+	meta.apply(edits...)
+	if len(meta.opened()) == 0 {
+		meta = node{}
 	}
 	return m.with(edit{"_meta", meta})
 }

@@ -107,19 +107,9 @@ func CheckMeta(req Message) error {
 	return nil
 }
 
-// WithoutModernMeta takes out the _meta fields that stand in for a handshake, and _meta
-// itself if that leaves it empty.
+// WithoutModernMeta takes out the _meta fields that stand in for a handshake.
 func (m Message) WithoutModernMeta() Message {
-	var kept []JSON
-	for key, value := range m.MetaMembers() {
-		if key != MetaVersion && key != MetaClient && key != MetaCapabilities && key != MetaLogLevel {
-			kept = append(kept, JSON(key), value)
-		}
-	}
-	if kept == nil {
-		return m.With("_meta", "")
-	}
-	return m.With("_meta", Object(kept...))
+	return m.WithoutMeta(MetaVersion, MetaClient, MetaCapabilities, MetaLogLevel)
 }
 
 // IsListen reports whether m is a request that stays open only to bring notifications.

@@ -16,11 +16,6 @@ type greeting struct {
 	meta                                framing.JSON // for each result: the server's name
 }
 
-func handshake(client, capabilities framing.JSON) framing.Message {
-	return framing.NewRequest(framing.Initialize, framing.Object(
-		"protocolVersion", framing.Quote(framing.LegacyVersion), "capabilities", capabilities, "clientInfo", client))
-}
-
 // greet shakes hands with a server that is believed to be legacy, and notes what that shows.
 func (r *Router) greet(ctx context.Context, conn bridge.Conn, hello framing.Message, caller bridge.Caller) (*greeting, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, handshakeWithin, errNoHandshake)
@@ -48,7 +43,7 @@ func (r *Router) greet(ctx context.Context, conn bridge.Conn, hello framing.Mess
 	}
 	r.note(tookHandshake)
 	return &greeting{
-		version: resp.Get("protocolVersion"), capabilities: withoutTasks(resp.Get("capabilities").Or("{}")), instructions: resp.Get("instructions"),
+		version: resp.Get("protocolVersion"), capabilities: framing.WithoutTasks(resp.Get("capabilities").Or("{}")), instructions: resp.Get("instructions"),
 		meta: framing.Object(framing.MetaServer, resp.Get("serverInfo").Or(anonymous)),
 	}, nil
 }

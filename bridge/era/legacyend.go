@@ -59,7 +59,7 @@ func (s screened) Ask(ctx context.Context, request framing.Message) bridge.Wait 
 	switch {
 	case request.Method() == framing.Ping:
 		return func() (framing.Message, error) { return framing.NewResult(request.ID(), "{}"), nil }
-	case !canAnswer(s.end.capabilities, request):
+	case !framing.CanAnswer(s.end.capabilities, request):
 		return bridge.Refuse(undeclared(request))
 	}
 	return s.Caller.Ask(ctx, request)

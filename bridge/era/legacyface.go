@@ -106,12 +106,11 @@ func (f *legacyFace) Notify(ctx context.Context, n framing.Message) error {
 }
 
 func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (framing.Message, error) {
-	capabilities := withoutTasks(req.Get("capabilities").Or("{}"))
+	capabilities := framing.WithoutTasks(req.Get("capabilities").Or("{}"))
 	if roots := capabilities.Get("roots"); roots.IsSet() {
 		capabilities = capabilities.With("roots", roots.With("listChanged", ""))
 	}
-	t := terms{version: strings.Clone(req.Get("protocolVersion").Text()), meta: framing.Object(
-		framing.MetaVersion, framing.Quote(framing.ModernVersion), framing.MetaClient, req.Get("clientInfo").Or(""), framing.MetaCapabilities, capabilities)}
+	t := terms{version: req.Get("protocolVersion").Clone().Text(), meta: framing.ModernMeta(req.Get("clientInfo").Or(""), capabilities)}
 	if !framing.IsLegacyVersion(t.version) {
 		t.version = framing.LegacyVersion
 	}
@@ -128,7 +127,7 @@ func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (frami
 	if modernVersionIn(found) == "" {
 		return found, framing.Errorf(framing.CodeUnavailable, "the server supports no modern protocol version")
 	}
-	t.serverCapabilities = withoutTasks(found.Get("capabilities").Or("{}"))
+	t.serverCapabilities = framing.WithoutTasks(found.Get("capabilities").Or("{}"))
 	f.mu.Lock()
 	f.terms = t
 	f.mu.Unlock()
@@ -203,7 +202,7 @@ func (t terms) askClient(ctx context.Context, inputs framing.JSON, caller bridge
 	for key, input := range inputs.Members() {
 		question := t.questionFor(input)
 		pairs = append(pairs, framing.JSON(key), "")
-		if canAnswer(t.meta.Get(framing.MetaCapabilities), question) {
+		if framing.CanAnswer(t.meta.Get(framing.MetaCapabilities), question) {
 			waits = append(waits, caller.Ask(ctx, question))
 		} else {
 			waits = append(waits, bridge.Refuse(undeclared(question)))

@@ -23,21 +23,15 @@ func LegacyTool(tool framing.JSON) framing.JSON {
 		tool = tool.With("outputSchema", framing.Object("$schema", output.Get("$schema"), "type", `"object"`,
 			"properties", framing.Object("result", moved(output.With("$schema", ""), 0)), "required", `["result"]`))
 	}
-	for key, schema := range tool.Members() {
-		if key != "inputSchema" && key != "outputSchema" || !strings.Contains(string(schema), "true") && !strings.Contains(string(schema), "false") {
-			continue
+	return tool.MapMembers(func(key string, schema framing.JSON) framing.JSON {
+		mayHaveBoolean := strings.Contains(string(schema), "true") || strings.Contains(string(schema), "false")
+		if key != "inputSchema" && key != "outputSchema" || !mayHaveBoolean {
+			return schema
 		}
-		var pairs []framing.JSON
-		changed := false
-		for name, property := range schema.Get("properties").Members() {
-			changed = changed || booleanSchemas[property] != ""
-			pairs = append(pairs, framing.JSON(name), booleanSchemas[property].Or(property))
-		}
-		if changed {
-			tool = tool.With(key, schema.With("properties", framing.Object(pairs...)))
-		}
-	}
-	return tool
+		return schema.With("properties", schema.Get("properties").MapMembers(func(_ string, property framing.JSON) framing.JSON {
+			return booleanSchemas[property].Or(property)
+		}))
+	})
 }
 
 var booleanSchemas = map[framing.JSON]framing.JSON{"true": "{}", "false": `{"not":{}}`}
@@ -51,15 +45,10 @@ func moved(schema framing.JSON, depth int) framing.JSON {
 	if schema.IsArray() {
 		return schema.MapItems(func(item framing.JSON) framing.JSON { return moved(item, depth+1) })
 	}
-	var pairs []framing.JSON
-	for key, value := range schema.Members() {
+	return schema.MapMembers(func(key string, value framing.JSON) framing.JSON {
 		if pointer, local := strings.CutPrefix(value.Text(), "#"); key == "$ref" && local && (pointer == "" || pointer[0] == '/') {
-			value = framing.Quote("#/properties/result" + pointer)
+			return framing.Quote("#/properties/result" + pointer)
 		}
-		pairs = append(pairs, framing.JSON(key), moved(value, depth+1))
-	}
-	if pairs == nil {
-		return schema
-	}
-	return framing.Object(pairs...)
+		return moved(value, depth+1)
+	})
 }

@@ -41,7 +41,7 @@ type modernFace struct {
 // modernFaceFor returns the Dial of a face for the clients that are like the one that sent req.
 func (r *Router) modernFaceFor(req framing.Message) bridge.Dial {
 	client := req.Meta(framing.MetaClient).Or(anonymous).Clone()
-	capabilities := withoutTasks(req.Meta(framing.MetaCapabilities).Or("{}")).Clone()
+	capabilities := framing.WithoutTasks(req.Meta(framing.MetaCapabilities).Or("{}")).Clone()
 	if !r.OneClient && capabilities.Get("roots").IsSet() {
 		// Servers ask for roots once and keep the answer, which would then hold for every caller.
 		capabilities = capabilities.With("roots", "")
@@ -72,7 +72,7 @@ func (r *Router) openModernFace(ctx context.Context, client, capabilities framin
 		return nil, err
 	}
 	f.Conn, end.Peer = conn, conn
-	f.greeting, err = r.greet(ctx, conn, handshake(client, capabilities), f.unsolicited)
+	f.greeting, err = r.greet(ctx, conn, framing.NewInitialize(client, capabilities), f.unsolicited)
 	if err != nil {
 		conn.Close()
 		return nil, err

@@ -110,7 +110,7 @@ func (m *listenMender) note(l *openListen, n framing.Message) {
 		l.heard[about] = time.Now()
 	}
 	// A notification that says more than what changed is meant for its own listen.
-	bare := withoutMeta(n, framing.MetaSubscription).With("uri", "").Get() == "{}"
+	bare := n.WithoutMeta(framing.MetaSubscription).With("uri", "").Get() == "{}"
 	if bare && about != (topic{}) && !m.pending[about] && (l == nil || len(m.open) > 1) {
 		m.pending[about] = true
 		since := time.Now().Add(-time.Millisecond)

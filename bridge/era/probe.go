@@ -106,10 +106,8 @@ func (r *Router) probe(ctx context.Context, conn bridge.Conn, m framing.Message)
 			replies <- reply{req.Method(), resp, err}
 		}()
 	}
-	discover := framing.NewRequest(framing.Discover, framing.Object("_meta", framing.Object(
-		framing.MetaVersion, framing.Quote(framing.ModernVersion),
-		framing.MetaClient, m.Meta(framing.MetaClient).Or(m.Get("clientInfo")).Or(anonymous),
-		framing.MetaCapabilities, m.Meta(framing.MetaCapabilities).Or("{}"))))
+	client := m.Meta(framing.MetaClient).Or(m.Get("clientInfo")).Or(anonymous)
+	discover := framing.NewDiscover(client, m.Meta(framing.MetaCapabilities).Or("{}"))
 	send(discover)
 
 	pingTime, initializeTime := time.After(patience), time.After(sparing)
@@ -123,7 +121,7 @@ func (r *Router) probe(ctx context.Context, conn bridge.Conn, m framing.Message)
 			send(framing.NewRequest(framing.Ping, ""))
 		case <-initializeTime:
 			initialized = true
-			send(handshake(anonymous, "{}"))
+			send(framing.NewInitialize(anonymous, "{}"))
 		case got := <-replies:
 			switch {
 			case got.method == framing.Discover:

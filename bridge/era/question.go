@@ -46,33 +46,12 @@ func asInput(method string, params framing.JSON) framing.JSON {
 	return framing.Object("method", framing.Quote(method), "params", params.With("elicitationId", "").With("task", ""))
 }
 
-func inputRequired(req framing.Message, inputs, state framing.JSON) framing.Message {
-	return framing.NewResult(req.ID(), framing.Object("resultType", `"input_required"`, "inputRequests", inputs, "requestState", state))
-}
-
 // declaresQuestions reports whether a client with these capabilities may be asked anything.
 func declaresQuestions(capabilities framing.JSON) bool {
 	for name, value := range capabilities.Members() {
 		if value.IsSet() && (name == "elicitation" || name == "sampling" || name == "roots") {
 			return true
 		}
-	}
-	return false
-}
-
-// canAnswer reports whether a client with these capabilities may be asked this.
-func canAnswer(capabilities framing.JSON, question framing.Message) bool {
-	switch question.Method() {
-	case framing.ListRoots:
-		return capabilities.Get("roots").IsSet()
-	case framing.Sample:
-		return capabilities.Get("sampling").IsSet()
-	case framing.Elicit:
-		modes := capabilities.Get("elicitation")
-		if question.Get("mode").Text() == "url" {
-			return modes.Get("url").IsSet()
-		}
-		return modes.Get("form").IsSet() || modes.IsSet() && !modes.Get("url").IsSet() // {} means forms
 	}
 	return false
 }

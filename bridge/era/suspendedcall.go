@@ -83,7 +83,7 @@ func (c *suspendedCall) suspend(ctx context.Context, req framing.Message, inputs
 		c.abort(err)
 		return framing.Message{}, err
 	}
-	return inputRequired(req, inputs, framing.Quote(state)), nil
+	return framing.InputRequired(req, inputs, framing.Quote(state)), nil
 }
 
 // abort cancels the call at the server, and waits until that is on its way.
@@ -99,7 +99,7 @@ func (c *suspendedCall) abort(cause error) {
 
 // Ask implements bridge.Caller.
 func (c *suspendedCall) Ask(ctx context.Context, request framing.Message) bridge.Wait {
-	if !canAnswer(c.request.Meta(framing.MetaCapabilities), request) {
+	if !framing.CanAnswer(c.request.Meta(framing.MetaCapabilities), request) {
 		return bridge.Refuse(undeclared(request))
 	}
 	q := newQuestion(ctx, request)

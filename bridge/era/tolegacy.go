@@ -12,7 +12,7 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 		}
 		return resp
 	}
-	resp = resp.With("resultType", "", "_meta", metaWithout(resp, framing.MetaServer))
+	resp = resp.With("resultType", "").WithoutMeta(framing.MetaServer)
 	if isCacheable(req.Method()) {
 		resp = resp.With("ttlMs", "", "cacheScope", "")
 	}
@@ -32,20 +32,6 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 		}
 	}
 	return resp
-}
-
-// metaWithout returns m's _meta without key, or nothing if that was all it had.
-func metaWithout(m framing.Message, key string) framing.JSON {
-	for other := range m.MetaMembers() {
-		if other != key {
-			return m.Get("_meta").With(key, "")
-		}
-	}
-	return ""
-}
-
-func withoutMeta(m framing.Message, key string) framing.Message {
-	return m.With("_meta", metaWithout(m, key))
 }
 
 // legacyTool also notes whether the tool's results have to be wrapped as its schema is.
@@ -78,7 +64,7 @@ func olderContent(version string, block framing.JSON) framing.JSON {
 	}
 	switch kind := block.Get("type").Text(); {
 	case kind == "resource_link":
-		return framing.Object("type", `"text"`, "text", framing.Quote(string(block)))
+		return framing.TextBlock(string(block))
 	case kind == "audio" && version < audioSince:
 		return framing.Object("type", `"resource"`, "resource",
 			framing.Object("uri", `"mcp-bridge:audio"`, "mimeType", block.Get("mimeType"), "blob", block.Get("data")))

@@ -8,15 +8,6 @@ import (
 	"mcp-bridge/framing"
 )
 
-// withoutTasks leaves tasks out of capabilities: those of the two eras are different things.
-func withoutTasks(capabilities framing.JSON) framing.JSON {
-	capabilities = capabilities.With("tasks", "")
-	if extensions := capabilities.Get("extensions"); extensions != "" {
-		capabilities = capabilities.With("extensions", extensions.With("io.modelcontextprotocol/tasks", ""))
-	}
-	return capabilities
-}
-
 func isCacheable(method string) bool {
 	switch method {
 	case framing.Discover, framing.ListTools, "prompts/list", "resources/list", "resources/templates/list", framing.ReadResource:
@@ -99,7 +90,7 @@ func askForURLs(req, resp framing.Message) framing.Message {
 		data := resp.Get("data").With("requiredCapabilities", `{"elicitation":{"url":{}}}`)
 		return resp.With("code", framing.Int(framing.CodeMissingCapability)).With("data", data)
 	}
-	return inputRequired(req, framing.Object(pairs...), "")
+	return framing.InputRequired(req, framing.Object(pairs...), "")
 }
 
 var errDeclinedURL = framing.Errorf(framing.CodeRefused, "the server needs the user to visit a page first, and the user declined")

@@ -108,7 +108,7 @@ func (f *legacyFace) keepListening(ctx context.Context, l *upstreamListen, filte
 	listener := bridge.OnTell(bridge.Nobody, func(n framing.Message) {
 		switch {
 		case n.Method() != framing.Acknowledged:
-			f.unsolicited.Tell(withoutMeta(n, framing.MetaSubscription))
+			f.unsolicited.Tell(n.WithoutMeta(framing.MetaSubscription))
 		case len(framing.ParseFilter(n.Get("notifications")).URIs) < len(filter.URIs):
 			l.settle(errNoUpdates)
 		default:

@@ -26,23 +26,6 @@ func withheld(format string, args ...any) error {
 	return refusal("%w: "+format, append([]any{errWithheld}, args...)...)
 }
 
-// textResult answers a tool call in the bridge's own words.
-func textResult(req framing.Message, text string) framing.Message {
-	return inEraOf(req, framing.NewResult(req.ID(), framing.Object("content", framing.Array(textBlock(text)))))
-}
-
-func textBlock(text string) framing.JSON {
-	return framing.Object("type", `"text"`, "text", framing.Quote(text))
-}
-
-// inEraOf makes resp an answer to req.
-func inEraOf(req, resp framing.Message) framing.Message {
-	if req.IsModern() && !resp.IsError() && resp.Get("resultType") == "" {
-		resp = resp.With("resultType", `"complete"`)
-	}
-	return resp.WithID(req.ID())
-}
-
 // asksForRetry reports whether resp is one of the protocol's errors that come before the
 // work, and tell the client what to put right.
 func asksForRetry(resp framing.Message) bool {

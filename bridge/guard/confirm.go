@@ -45,15 +45,14 @@ func (g confirm) require(ctx context.Context, c *call) error {
 		return nil
 	case c.req.IsModern() && c.req.Get("requestState").IsSet():
 		return g.resume(ctx, c)
-	case !showsForms(c.capabilities()):
+	case !framing.CanAnswer(c.capabilities(), framing.NewRequest(framing.Elicit, "")):
 		return refusal("the tool %.200q needs a person's approval (--confirm), and this client "+
 			"does not declare form elicitation; use a client that does", c.tool.name)
 	case !c.req.IsModern():
 		return g.ask(ctx, c)
 	}
 	question := framing.Object("method", framing.Quote(framing.Elicit), "params", g.question(c.req))
-	result := framing.Object("resultType", `"input_required"`, "inputRequests", framing.Object(approvalInput, question))
-	c.resp = g.suspend(ctx, framing.NewResult(c.req.ID(), result), approval{call: c.req.Fingerprint()})
+	c.resp = g.suspend(ctx, framing.InputRequired(c.req, framing.Object(approvalInput, question), ""), approval{call: c.req.Fingerprint()})
 	return nil
 }
 
@@ -62,11 +61,6 @@ func (g confirm) extend(ctx context.Context, c *call) {
 	if c.approved && c.err == nil && c.resp.NeedsInput() {
 		c.resp = g.suspend(ctx, c.resp, approval{call: c.req.Fingerprint(), granted: true, serverState: c.resp.Get("requestState").Clone()})
 	}
-}
-
-func showsForms(capabilities framing.JSON) bool {
-	modes := capabilities.Get("elicitation")
-	return modes.IsObject() && (modes.Get("form").IsSet() || !modes.Get("url").IsSet())
 }
 
 // question shows the arguments whole, and as JSON, so that none can pass for the bridge's words.

@@ -34,13 +34,19 @@ type dedupe struct {
 	mu      sync.Mutex // makes one change of the three below; taken before a bounded.Map's own
 	running map[bounded.Key]*keyedRun
 	used    *bounded.Map[bounded.Key, keyUse]
-	results *bounded.Map[bounded.Key, *keyedRun] // those that have ended
+	results *bounded.Map[bounded.Key, keptResult] // of those that have ended
 }
 
 // A keyUse is what an idempotency key was spent on.
 type keyUse struct {
 	call     [sha256.Size]byte // the tool and its arguments
 	finished bool              // or else it waits for a retry with input
+}
+
+// A keptResult is how a run ended. As text it takes a fraction of a Message's memory, and none of the collector's time.
+type keptResult struct {
+	resp string
+	err  error
 }
 
 // A keyedRun is a call that goes on when its caller leaves.
@@ -55,7 +61,7 @@ func newDedupe() *dedupe {
 	d := &dedupe{
 		running: map[bounded.Key]*keyedRun{},
 		used:    bounded.New[bounded.Key, keyUse](keyLifetime, maxKeys*bounded.EntrySize),
-		results: bounded.New[bounded.Key, *keyedRun](keyLifetime, maxResultBytes),
+		results: bounded.New[bounded.Key, keptResult](keyLifetime, maxResultBytes),
 	}
 	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	return d
@@ -102,7 +108,7 @@ func (r *keyedRun) answer(ctx context.Context, c *call) error {
 	case r.resp.NeedsInput() && !c.req.IsModern():
 		return advise("the call with this %s waits for another client's answer; try again later", keyArgument)
 	}
-	c.resp = inEraOf(c.req, r.resp)
+	c.resp = framing.InEraOf(c.req, r.resp)
 	return nil
 }
 
@@ -148,7 +154,10 @@ func (d *dedupe) replay(id bounded.Key) (*keyedRun, error) {
 	if kept.err != nil {
 		return nil, framing.Failf("the call with this %s may have run, so it is not sent again; it ended with: %w", keyArgument, kept.err)
 	}
-	return kept, nil
+	r := &keyedRun{done: make(chan struct{})}
+	r.resp, r.err = framing.Parse(kept.resp)
+	close(r.done)
+	return r, nil
 }
 
 // finish spends the key, unless the call did not run.
@@ -163,7 +172,6 @@ func (d *dedupe) finish(id bounded.Key, r *keyedRun) {
 	d.used.Put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput()}, 0)
 	d.results.Take(id) // an earlier round's question
 	if size := r.resp.Len(); size <= maxResultBytes/4 {
-		r.resp = r.resp.WithID("0") // the id is a piece of the request, all of which it would keep in memory
-		d.results.Put(id, r, size+framing.Overhead)
+		d.results.Put(id, keptResult{r.resp.String(), r.err}, size)
 	}
 }

@@ -32,7 +32,7 @@ func (c *counter) Call(_ context.Context, req framing.Message, _ bridge.Caller) 
 		return framing.NewResult(req.ID(), `{"tools":[{"name":"count","annotations":{"readOnlyHint":true},`+
 			`"inputSchema":{"type":"object","properties":{"n":{"type":"integer"}}}}]}`), nil
 	}
-	return textResult(req, fmt.Sprint("run ", c.runs.Add(1), c.padding)), c.err
+	return framing.TextResult(req, fmt.Sprint("run ", c.runs.Add(1), c.padding)), c.err
 }
 
 func guardedBy(t testing.TB, config Config) *Set {

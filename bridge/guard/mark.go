@@ -61,7 +61,7 @@ func markResult(result framing.JSON) framing.JSON {
 	structured := result.Get("structuredContent")
 	if structured.IsSet() && !repeatsAsText(result.Get("content"), structured) {
 		blocks := slices.Collect(result.Get("content").Items())
-		result = result.With("content", framing.Array(append(blocks, textBlock(string(stripStrings(structured))))...))
+		result = result.With("content", framing.Array(append(blocks, framing.TextBlock(string(stripStrings(structured))))...))
 	}
 	return markContent(result)
 }
@@ -71,7 +71,7 @@ func markContent(j framing.JSON) framing.JSON {
 	if j.IsString() {
 		return framing.Quote(mark(j.Text()))
 	}
-	return mapMembers(blobAsText(j.MapItems(markContent)), func(key string, value framing.JSON) framing.JSON {
+	return blobAsText(j.MapItems(markContent)).MapMembers(func(key string, value framing.JSON) framing.JSON {
 		switch fold(key) {
 		case "structuredcontent":
 			return ""
@@ -116,7 +116,7 @@ func stripStrings(j framing.JSON) framing.JSON {
 	if j.IsString() {
 		return framing.Quote(stripHidden(j.Text()))
 	}
-	return mapMembers(j.MapItems(stripStrings), func(_ string, value framing.JSON) framing.JSON { return stripStrings(value) })
+	return j.MapItems(stripStrings).MapMembers(func(_ string, value framing.JSON) framing.JSON { return stripStrings(value) })
 }
 
 // markError marks a server's error, which clients show to the model too.

@@ -43,7 +43,7 @@ func markingEvents(caller bridge.Caller) bridge.Caller {
 
 // markEvent leaves the id, the name and the cursor, which a client routes and resumes by.
 func markEvent(event framing.JSON) framing.JSON {
-	return mapMembers(event, func(key string, data framing.JSON) framing.JSON {
+	return event.MapMembers(func(key string, data framing.JSON) framing.JSON {
 		if fold(key) != "data" {
 			return data
 		}

@@ -32,7 +32,7 @@ func maskSecrets(j framing.JSON, depth int) framing.JSON {
 	case j.IsArray():
 		return j.MapItems(func(item framing.JSON) framing.JSON { return maskSecrets(item, depth+1) })
 	}
-	return mapMembers(j, func(key string, value framing.JSON) framing.JSON {
+	return j.MapMembers(func(key string, value framing.JSON) framing.JSON {
 		if looksSecret(key, value) {
 			return masked
 		}

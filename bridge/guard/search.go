@@ -81,6 +81,6 @@ func (s search) find(ctx context.Context, c *call) error {
 		found[i] = framing.Object("name", t.Get("name"), "description", t.Get("description"),
 			"inputSchema", t.Get("inputSchema").With("$schema", ""), "annotations", t.Get("annotations"))
 	}
-	c.resp = textResult(c.req, string(framing.Object("tools", framing.Array(found...))))
+	c.resp = framing.TextResult(c.req, string(framing.Object("tools", framing.Array(found...))))
 	return nil
 }

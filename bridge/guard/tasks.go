@@ -7,8 +7,6 @@ import (
 	"mcp-bridge/framing"
 )
 
-const tasksExtension = "io.modelcontextprotocol/tasks"
-
 // refuseTasks and hideTasks turn tasks off, in both eras, for the guards that read results: a
 // task's result comes later and by other methods, so it would pass them by.
 func refuseTasks(_ context.Context, c *call) error {
@@ -16,8 +14,8 @@ func refuseTasks(_ context.Context, c *call) error {
 	if strings.HasPrefix(fold(method), "tasks/") || method == framing.CallTool && c.req.Get("task").IsSet() {
 		return refusal("tasks are off under --validate and --mark-untrusted; call the tool directly")
 	}
-	if declared := c.req.Meta(framing.MetaCapabilities); declared.Get("extensions", tasksExtension) != "" {
-		c.req = c.req.WithMeta(framing.MetaCapabilities, dropExtension(declared))
+	if declared := c.req.Meta(framing.MetaCapabilities); declared.Get("extensions").IsSet() {
+		c.req = c.req.WithMeta(framing.MetaCapabilities, framing.WithoutTasks(declared))
 	}
 	return nil
 }
@@ -25,10 +23,6 @@ func refuseTasks(_ context.Context, c *call) error {
 func hideTasks(_ context.Context, c *call) {
 	opens := c.req.Method() == framing.Initialize || c.req.Method() == framing.Discover
 	if opens && c.resp.Get("capabilities").IsObject() {
-		c.resp = c.resp.With("capabilities", dropExtension(c.resp.Get("capabilities")).With("tasks", ""))
+		c.resp = c.resp.With("capabilities", framing.WithoutTasks(c.resp.Get("capabilities")))
 	}
-}
-
-func dropExtension(capabilities framing.JSON) framing.JSON {
-	return capabilities.With("extensions", capabilities.Get("extensions").With(tasksExtension, ""))
 }

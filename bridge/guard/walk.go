@@ -34,21 +34,6 @@ func unambiguous(j framing.JSON, depth int) error {
 	return nil
 }
 
-// mapMembers is MapItems for an object. It keeps repeated keys.
-func mapMembers(object framing.JSON, edit func(key string, value framing.JSON) framing.JSON) framing.JSON {
-	pairs := make([]framing.JSON, 0, 16) // a small object stays on the stack
-	changed := false
-	for key, value := range object.Members() {
-		edited := edit(key, value)
-		pairs = append(pairs, framing.JSON(key), edited)
-		changed = changed || edited != value
-	}
-	if !changed {
-		return object
-	}
-	return framing.Object(pairs...)
-}
-
 // fold gives all letter cases of a word one spelling. Going through upper case also
 // catches "ſ", which Go's own JSON decoder takes for "s".
 func fold(word string) string {

@@ -61,16 +61,14 @@ func (p watchedPeer) Call(ctx context.Context, req framing.Message, caller bridg
 func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) (err error) {
 	info := framing.Object("name", `"mcp-bridge"`, "version", framing.Quote(c.Version))
 	if r.Method == framing.Discover { // which has no place in a session
-		meta := framing.Object(framing.MetaVersion, framing.Quote(framing.ModernVersion), framing.MetaCapabilities, "{}", framing.MetaClient, info)
-		return c.Output.response(c.send(ctx, server.Modern, framing.NewRequest(r.Method, framing.Object("_meta", meta))))
+		return c.Output.response(c.send(ctx, server.Modern, framing.NewDiscover(info, "{}")))
 	}
 	c.conn, err = server.Legacy(ctx, c.Output)
 	if err != nil {
 		return err
 	}
 	defer c.conn.Close()
-	hello, err := c.send(ctx, c.conn, framing.NewRequest(framing.Initialize,
-		framing.Object("protocolVersion", framing.Quote(framing.LegacyVersion), "capabilities", "{}", "clientInfo", info)))
+	hello, err := c.send(ctx, c.conn, framing.NewInitialize(info, "{}"))
 	if err != nil || hello.IsError() || r.Method == framing.Initialize {
 		return c.Output.response(hello, err)
 	}

@@ -48,13 +48,14 @@ type visit struct {
 // Examine talks to the server in each era, and returns its tools if it could list them.
 // Each conversation is a new one, since a process stays in the era of its first message.
 func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing.JSON, ok bool) {
-	legacy, legacyErr := s.visit(ctx, dial, framing.Initialize, allQuestions, 0)
+	client := framing.Object("name", `"mcp-bridge"`, "version", framing.Quote(s.Version))
+	legacy, legacyErr := s.visit(ctx, dial, framing.NewInitialize(client, allQuestions), 0)
 	var limit time.Duration
 	if legacyErr == nil {
 		limit = legacy.took + discoverMargin
 	}
-	modern, modernErr := s.visit(ctx, dial, framing.Discover, allQuestions, limit)
-	best, method, era := modern, framing.Discover, "modern and legacy"
+	modern, modernErr := s.visit(ctx, dial, framing.NewDiscover(client, allQuestions), limit)
+	best, opening, era := modern, framing.NewDiscover, "modern and legacy"
 	switch {
 	case legacyErr != nil && modernErr != nil && s.refused.Load():
 		return nil, false // CheckSignIn says why
@@ -62,7 +63,7 @@ func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing
 		s.Report.Fail("no-answer", s.Place, legacyErr, "make sure that this is an MCP server, and that it runs")
 		return nil, false
 	case modernErr != nil:
-		best, method, era = legacy, framing.Initialize, "legacy"
+		best, opening, era = legacy, framing.NewInitialize, "legacy"
 	case legacyErr != nil:
 		era = "modern"
 	}
@@ -73,21 +74,20 @@ func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing
 		}
 		return nil, false
 	}
-	plain, _ := s.visit(ctx, dial, method, onlyElicitation, 0) // without its lists, less is compared
+	plain, _ := s.visit(ctx, dial, opening(client, onlyElicitation), 0) // without its lists, less is compared
 	s.checkDeprecated(best, plain)
 	s.checkTools(best.lists[0], slices.Concat(best.lists[1:], plain.lists))
 	return best.lists[0], true
 }
 
-// visit opens a conversation with method, and lists the tools twice.
-func (s *Server) visit(ctx context.Context, dial bridge.Dial, method string, capabilities framing.JSON, limit time.Duration) (v visit, err error) {
+// visit opens a conversation with req, and lists the tools twice.
+func (s *Server) visit(ctx context.Context, dial bridge.Dial, req framing.Message, limit time.Duration) (v visit, err error) {
 	began := time.Now()
 	conn, err := dial(ctx, s)
 	if err != nil {
 		return v, err
 	}
 	defer conn.Close()
-	req := s.opening(method, capabilities)
 	opening, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if limit > 0 {
@@ -98,10 +98,10 @@ func (s *Server) visit(ctx context.Context, dial bridge.Dial, method string, cap
 	if err != nil {
 		return v, err
 	}
-	if method == framing.Initialize {
+	if req.Method() == framing.Initialize {
 		err = conn.Notify(ctx, framing.NewNotification(framing.Initialized, "{}"))
 	} else if !slices.ContainsFunc(versionsIn(hello), framing.IsModernVersion) {
-		err = fmt.Errorf("%s names no modern revision", method)
+		err = fmt.Errorf("%s names no modern revision", req.Method())
 	}
 	if err != nil {
 		return v, err
@@ -115,16 +115,6 @@ func (s *Server) visit(ctx context.Context, dial bridge.Dial, method string, cap
 		}
 	}
 	return v, nil
-}
-
-func (s *Server) opening(method string, capabilities framing.JSON) framing.Message {
-	client := framing.Object("name", `"mcp-bridge"`, "version", framing.Quote(s.Version))
-	if method == framing.Initialize {
-		return framing.NewRequest(method, framing.Object(
-			"protocolVersion", framing.Quote(framing.LegacyVersion), "capabilities", capabilities, "clientInfo", client))
-	}
-	return framing.NewRequest(method, framing.Object("_meta", framing.Object(
-		framing.MetaVersion, framing.Quote(framing.ModernVersion), framing.MetaCapabilities, capabilities, framing.MetaClient, client)))
 }
 
 func versionsIn(hello framing.Message) (versions []string) {
