@@ -8,16 +8,24 @@ import (
 )
 
 // Left to itself, the collector lets the heap grow to twice a huge message and its chunks, and an
-// idle process keeps that for minutes.
+// idle process keeps its garbage for minutes. A client runs dozens of such processes.
 const (
 	largeMessage = 256 << 10
 	hugeMessage  = 4 << 20
-	trimAfter    = 3 * time.Second
+	// worthTrimming is the garbage that outweighs what the collector itself needs, once it has run.
+	worthTrimming = 2 << 20
+	headroomSize  = 6 << 20
+	trimAfter     = 3 * time.Second
 )
 
 var (
 	trimTimer  *time.Timer  // runs trimHeap
+	garbage    atomic.Int64 // bytes since trimTimer was set, roughly
 	largeBytes atomic.Int64 // of large messages that the collector has not freed
+
+	// headroom counts as live while messages flow, so a small heap is not collected a hundred times a
+	// second. Nothing touches it. A higher GOGC would do the same, but multiply a large heap too.
+	headroom atomic.Pointer[[headroomSize]byte]
 )
 
 func init() {
@@ -25,8 +33,21 @@ func init() {
 	trimTimer.Stop()
 }
 
-// allocate returns what build makes: the text of a message of the given size. It sees to it that
-// the memory of a large one goes back to the system soon after its last use.
+// countGarbage sees to it that memory goes back to the system soon after the last of many
+// messages, or after a large one. Passing one on takes about three times Overhead.
+func countGarbage(messageSize int) {
+	total, large := garbage.Add(int64(messageSize+3*Overhead)), messageSize >= largeMessage
+	if total < worthTrimming && !large {
+		return
+	}
+	garbage.Store(0)
+	flowing := trimTimer.Reset(trimAfter) // it was set less than that long ago
+	if flowing && !large && headroom.Load() == nil {
+		headroom.Store(new([headroomSize]byte))
+	}
+}
+
+// allocate returns what build makes: the text of a message of the given size.
 func allocate(size int, build func() []byte) []byte {
 	if size < largeMessage {
 		return build()
@@ -37,12 +58,13 @@ func allocate(size int, build func() []byte) []byte {
 	text := build()
 	largeBytes.Add(int64(size))
 	runtime.AddCleanup(&text[0], func(size int) { largeBytes.Add(-int64(size)) }, size)
-	trimTimer.Reset(trimAfter)
+	countGarbage(size) // also if it is never parsed
 	return text
 }
 
 // trimHeap comes back while messages are in use, since nothing announces the end of their calls.
 func trimHeap() {
+	headroom.Store(nil)
 	runtime.GC() // a pool lets go of its buffers only at the second collection
 	debug.FreeOSMemory()
 	if largeBytes.Load() >= hugeMessage {

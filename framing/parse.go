@@ -16,6 +16,7 @@ const (
 // Parse checks that text is one JSON-RPC message in UTF-8, and returns it on one line.
 // Its error is a *BadMessage.
 func Parse(text string) (Message, error) {
+	countGarbage(len(text))
 	text = trim(text)
 	m, err := parse(oneLine(text))
 	if err != nil {

@@ -32,3 +32,24 @@ func TestMemoryIsGivenBackAfterLongLargeCalls(t *testing.T) {
 		kit.Eventually(t, "memory to be given back", func() bool { return b.Memory() < 40e6 })
 	})
 }
+
+// A client keeps dozens of copies running, long after their last call.
+func TestMemoryIsGivenBackAfterManySmallCalls(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	if kit.Race() {
+		t.Skip("the race detector's memory would hide the program's")
+	}
+	kit.Pair(t, kit.Legacy, kit.Legacy, func(t *testing.T, s kit.Setup) {
+		b := kit.Start(t, s)
+		c := b.Client()
+		var busy int
+		for range 30 {
+			for range 100 {
+				c.Works()
+			}
+			busy = max(busy, b.Memory())
+		}
+		kit.Eventually(t, "memory to be given back", func() bool { return b.Memory() < busy-2e6 })
+	})
+}

@@ -28,6 +28,7 @@ const (
 	restMemory     = "afterwards MB"
 	idleCPU        = "idle CPU %"
 	copyMemory     = "idle copy MB"
+	usedCopyMemory = "used copy MB"
 	windowsMemory  = "ten windows MB"
 	largeRequest   = "8 MiB request ms"
 )

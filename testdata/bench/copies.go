@@ -11,6 +11,7 @@ import (
 const (
 	idleCopies = 30
 	windows    = 10
+	usedCalls  = 1000
 )
 
 // copyCases start many copies of a row, as a client does. Each is measured once, with no other
@@ -20,7 +21,8 @@ var copyCases = []struct {
 	applies func(*row) bool
 	run     func(*bench, *row) ([]figure, error)
 }{
-	{"copies", func(r *row) bool { return r.direction == connecting && notVariant(r) }, (*bench).idleCopy},
+	{"copies", reachesRemote, idleCopy(copyMemory, 0)},
+	{"used-copies", reachesRemote, idleCopy(usedCopyMemory, usedCalls)},
 	{"windows", opensWindows, (*bench).tenWindows},
 }
 
@@ -28,9 +30,13 @@ func opensWindows(r *row) bool {
 	return r.direction == wrapping && (r.name == baseName || r.name == sharedName || r.kind == bare || r.rival())
 }
 
-func (b *bench) idleCopy(row *row) ([]figure, error) {
-	total, err := b.memoryOfCopies(row, make([][]string, idleCopies))
-	return []figure{{copyMemory, total / idleCopies}}, err
+func reachesRemote(r *row) bool { return r.direction == connecting && notVariant(r) }
+
+func idleCopy(title string, calls int) func(*bench, *row) ([]figure, error) {
+	return func(b *bench, row *row) ([]figure, error) {
+		total, err := b.memoryOfCopies(row, make([][]string, idleCopies), calls)
+		return []figure{{title, total / idleCopies}}, err
+	}
 }
 
 func (b *bench) tenWindows(row *row) ([]figure, error) {
@@ -39,13 +45,13 @@ func (b *bench) tenWindows(row *row) ([]figure, error) {
 		{"node", b.npmProgram("mcp-server-filesystem"), b.work},
 		{"node", b.npmProgram("mcp-server-memory")},
 	}
-	total, err := b.memoryOfCopies(row, slices.Repeat(window, windows))
+	total, err := b.memoryOfCopies(row, slices.Repeat(window, windows), 0)
 	return []figure{{windowsMemory, total}}, err
 }
 
 // memoryOfCopies starts a copy for each command of a server, all in one home. It returns the PSS
-// of every process that this leads to, once each copy has listed its tools and has been left alone.
-func (b *bench) memoryOfCopies(row *row, servers [][]string) (float64, error) {
+// of every process that this leads to, once each copy has listed its tools, made its calls and been left alone.
+func (b *bench) memoryOfCopies(row *row, servers [][]string, calls int) (float64, error) {
 	fmt.Fprintln(os.Stderr, "copies of", row)
 	home, err := b.prepare(row)
 	defer home.stop()
@@ -58,6 +64,12 @@ func (b *bench) memoryOfCopies(row *row, servers [][]string) (float64, error) {
 		defer r.stop()
 		if err := r.launch(listAnyTools); err != nil {
 			return 0, err
+		}
+		c := r.newCaller()
+		for range calls {
+			if err := c.callOnce(); err != nil {
+				return 0, err
+			}
 		}
 		roots = append(roots, r.roots...)
 	}

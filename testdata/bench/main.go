@@ -61,9 +61,9 @@ func parseFlags() *bench {
 	flag.BoolVar(&b.wide, "wide", false, "time mcp-bridge on many kinds of input, instead of beside other bridges")
 	flag.IntVar(&b.rounds, "rounds", 0, "how many rounds each median is taken over (default 5, and 3 with -wide)")
 	flag.DurationVar(&b.duration, "duration", 0, "the length of a load case, which the others follow (default 1s, and 300ms with -wide)")
-	flag.DurationVar(&b.settle, "settle", 15*time.Second, "the pause before the case \"idle\" looks; \"copies\" and \"windows\" take a third of it")
+	flag.DurationVar(&b.settle, "settle", 15*time.Second, "the pause before the case \"idle\" looks; the cases of many copies take a third of it")
 	flag.TextVar(b.rowFilter, "rows", b.rowFilter, "run the rows that match this `regexp`, such as 'connect (modern-legacy|mcp-remote)'")
-	flag.TextVar(b.caseFilter, "cases", b.caseFilter, "run the cases that match this `regexp`: "+caseNames(mainCases)+" idle copies windows;\nwith -wide: "+caseNames(wideCases))
+	flag.TextVar(b.caseFilter, "cases", b.caseFilter, "run the cases that match this `regexp`: "+caseNames(mainCases)+" idle copies used-copies windows;\nwith -wide: "+caseNames(wideCases))
 	flag.StringVar(&b.binary, "binary", "", "measure this `file` instead of building mcp-bridge")
 	flag.StringVar(&b.chartFile, "chart", "", "write a chart to this SVG `file`")
 	flag.Func("serve", "add a serving bridge, as '`NAME PATH COMMAND`': it offers the stdio server $SERVER at http://127.0.0.1:$PORT/PATH.\n"+

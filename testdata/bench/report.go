@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-var mainTitles = []string{callsPerSecond, cpuPerCall, oneCaller, oneMiB, eightMiB, startTime, loadMemory, peakMemory, restMemory, idleCPU, copyMemory, windowsMemory}
+var mainTitles = []string{callsPerSecond, cpuPerCall, oneCaller, oneMiB, eightMiB, startTime, loadMemory, peakMemory, restMemory, idleCPU, copyMemory, usedCopyMemory, windowsMemory}
 
 func (s *results) where(d direction, keep func(*row) bool) []*row {
 	return slices.DeleteFunc(slices.Clone(s.rows), func(r *row) bool { return r.direction != d || !keep(r) })
