@@ -20,6 +20,7 @@ import (
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/call"
 	"mcp-bridge/internal/origin"
+	"mcp-bridge/internal/threads"
 	"mcp-bridge/internal/wait"
 )
 
@@ -128,7 +129,7 @@ func readArguments(stop context.Context, text string, limit int) (_ framing.JSON
 }
 
 func (o *callOptions) run(stop, abort context.Context) (err error) {
-	useAllThreads()
+	threads.UseAll()
 	if o.arguments != nil {
 		o.request.Arguments, err = readArguments(stop, *o.arguments, o.middle.maxMessage)
 		if err != nil {

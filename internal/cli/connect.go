@@ -13,6 +13,7 @@ import (
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/threads"
 )
 
 func connectCommand() command {
@@ -65,7 +66,7 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 	}
 	defer m.close()
 	if o.process.shared || m.trace != nil || m.guards.IsOn() {
-		useAllThreads()
+		threads.UseAll()
 	}
 	with, remote, shared := m.dialOptions(abort, o.process.maxChildren), o.target.isRemote(), o.process.shared
 	end := o.target.open(with)
@@ -100,7 +101,7 @@ func serveStdio(stop context.Context, client *stdio.Client) error {
 	in := stdio.OpenStdin()
 	defer in.Interrupt()
 	if !in.Polled {
-		useAllThreads()
+		threads.UseAll()
 	}
 	// A write to stdout may block, but only while the client reads no answers anyway.
 	return client.Serve(stop, in, os.Stdout)

@@ -18,6 +18,7 @@ import (
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/httpin"
+	"mcp-bridge/internal/threads"
 )
 
 func serveCommand() command {
@@ -94,7 +95,7 @@ type endpoint struct {
 }
 
 func (o *serveOptions) run(stop, abort context.Context) error {
-	useAllThreads()
+	threads.UseAll()
 	h, err := newHost(stop, abort, o)
 	if err != nil {
 		return err
