@@ -39,7 +39,7 @@ type Link struct {
 	log         *slog.Logger
 	life        context.Context
 	end         context.CancelCauseFunc
-	questions   inbound // the server's open requests
+	questions   openRequests // the server's
 
 	mu        sync.Mutex
 	lastID    int64
