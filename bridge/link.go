@@ -40,12 +40,12 @@ type Link struct {
 	life        context.Context
 	end         context.CancelCauseFunc
 	questions   openRequests // the server's
+	cancelled   sync.Map     // number → Caller, of requests that the server may yet respond to
 
-	mu        sync.Mutex
-	lastID    int64
-	open      map[int64]*Exchange        // whoever takes an exchange out settles it
-	byToken   map[framing.JSON]*Exchange // those that want progress, by the server's token
-	cancelled map[int64]Caller           // of requests that the server may yet respond to
+	mu      sync.Mutex
+	lastID  int64
+	open    map[int64]*Exchange        // whoever takes an exchange out settles it
+	byToken map[framing.JSON]*Exchange // those that want progress, by the server's token
 }
 
 // An Exchange is one request on a Link.
@@ -74,7 +74,7 @@ func (x *Exchange) Done() <-chan struct{} { return x.done }
 func NewLink(wire Wire, unsolicited Caller, log *slog.Logger) *Link {
 	l := &Link{
 		wire: wire, unsolicited: unsolicited, log: log,
-		open: map[int64]*Exchange{}, byToken: map[framing.JSON]*Exchange{}, cancelled: map[int64]Caller{},
+		open: map[int64]*Exchange{}, byToken: map[framing.JSON]*Exchange{},
 	}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	return l
@@ -156,26 +156,12 @@ func (l *Link) abandon(x *Exchange, cause error) {
 	if !x.Request.IsModern() {
 		cancelled = cancelled.WithoutModernMeta() // it may come from a modern client
 	}
-	l.expectLateAnswer(x.number, x.caller)
+	number := x.number // so that the timer does not keep the request in memory
+	l.cancelled.Store(number, x.caller)
+	time.AfterFunc(LateAnswers, func() { l.cancelled.Delete(number) })
 	if !l.wire.Abandon(x, cancelled) {
 		x.err = framing.NotSent(cause)
 	}
-}
-
-func (l *Link) expectLateAnswer(number int64, caller Caller) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.cancelled[number] = caller
-	time.AfterFunc(LateAnswers, func() { l.takeCancelled(number) })
-}
-
-// takeCancelled returns the Caller of a cancelled request, once.
-func (l *Link) takeCancelled(number int64) Caller {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	caller := l.cancelled[number]
-	delete(l.cancelled, number)
-	return caller
 }
 
 // take reports whether x was still open. If so, it is now the taker's to settle.

@@ -63,8 +63,8 @@ func (l *Link) Deliver(m framing.Message, via *Exchange) {
 func (l *Link) takeResponse(resp framing.Message) {
 	if x := l.find(resp.ID()); x != nil {
 		l.settle(x, resp, nil)
-	} else if caller := l.takeCancelled(numberOf(resp.ID())); caller != nil {
-		caller.Reached(Answered)
+	} else if caller, isLate := l.cancelled.LoadAndDelete(numberOf(resp.ID())); isLate {
+		caller.(Caller).Reached(Answered)
 	}
 }
 
