@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -106,20 +107,18 @@ func (c *ClientEnd) AcceptBatch(ctx context.Context, batch string, route Route, 
 	}
 }
 
-func runAll(jobs []Job) (responses []framing.JSON) {
-	var mu sync.Mutex
+// runAll runs jobs side by side, and returns the responses of those that have one.
+func runAll(jobs []Job) []framing.JSON {
+	responses := make([]framing.JSON, len(jobs))
 	var running sync.WaitGroup
-	for _, job := range jobs {
+	for i, job := range jobs {
 		running.Go(func() {
-			if resp, _ := job(); resp.IsResponse() {
-				mu.Lock()
-				defer mu.Unlock()
-				responses = append(responses, framing.JSON(resp.String()))
-			}
+			resp, _ := job()
+			responses[i] = framing.JSON(resp.String())
 		})
 	}
 	running.Wait()
-	return responses
+	return slices.DeleteFunc(responses, func(resp framing.JSON) bool { return resp == "" })
 }
 
 // Reject returns the error response for a bad message. A bad answer fails its question,

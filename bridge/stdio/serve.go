@@ -48,8 +48,7 @@ type Client struct {
 	out     *outbox
 	backlog atomic.Int64 // bytes of notifications in out
 	lagging sync.Once    // for the warning that some were dropped
-	workers workers.Pool
-	work    sync.WaitGroup // all that the client's lines have set off
+	workers workers.Pool // runs all that the client's lines have set off
 
 	mu       sync.Mutex // held while a line is dispatched
 	stopping bool
@@ -77,7 +76,7 @@ func (c *Client) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 	c.stopDispatching()
 	go func() { // which closing the outbox shows to be over
-		c.work.Wait()
+		c.workers.Close()
 		c.out.close()
 	}()
 	select {
@@ -142,9 +141,7 @@ func (c *Client) dispatch(ctx context.Context, line string) {
 		free()
 		return
 	}
-	c.work.Add(1)
 	c.workers.Go(func() {
-		defer c.work.Done()
 		defer free()
 		job()
 	})
@@ -183,7 +180,7 @@ func (c *Client) route(ctx context.Context, m framing.Message) (bridge.Peer, err
 	}
 	if old := c.legacy; old != nil && m.Method() == framing.Initialize {
 		c.legacy = nil
-		c.work.Go(old.Close)
+		c.workers.Go(old.Close)
 	}
 	if c.legacy == nil {
 		conn, err := c.Server.Legacy(ctx, c)

@@ -41,7 +41,6 @@ func withClient(t *testing.T, server funcServer, test func(t *testing.T, in io.W
 		test(t, in, bufio.NewReader(out))
 		in.Close()
 		serving.Wait()
-		time.Sleep(time.Second) // for the spare workers to go
 	})
 }
 
