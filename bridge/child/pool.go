@@ -2,7 +2,7 @@ package child
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -23,18 +23,20 @@ type Pool struct {
 
 	command Command
 	limit   int
+	claims  *semaphore.Weighted // one is held from the wish for a process until that begins to stop
 	places  *semaphore.Weighted // one is held until its process is gone
 	life    *wait.Group         // of each process and each start; its end stops them
 
-	mu      sync.Mutex
-	claimed int          // places wanted or held, less those about to come free
-	spare   *Process     // from Launch, until the first Dial
-	relay   bridge.Relay // keeps what the spare says until then
+	spare atomic.Pointer[Process] // from Launch, until the first Dial
+	relay bridge.Relay            // keeps what the spare says until then
 }
 
 // NewPool returns a Pool of at most limit processes.
 func NewPool(command Command, limit int) *Pool {
-	return &Pool{command: command, limit: limit, places: semaphore.NewWeighted(int64(limit)), life: wait.NewGroup(context.Background())}
+	return &Pool{
+		command: command, limit: limit, life: wait.NewGroup(context.Background()),
+		claims: semaphore.NewWeighted(int64(limit)), places: semaphore.NewWeighted(int64(limit)),
+	}
 }
 
 // Launch starts the process that the first Dial will get, so that a wrong command fails
@@ -44,14 +46,10 @@ func (p *Pool) Launch(failed func(error)) error {
 	if err != nil {
 		return err
 	}
-	p.mu.Lock()
-	p.spare = spare
-	p.mu.Unlock()
+	p.spare.Store(spare)
 	return p.life.Go(func() {
 		ended := wait.ClosedWithin(spare.gone, launchWindow)
-		p.mu.Lock()
-		unused := p.spare == spare && p.life.Err() == nil
-		p.mu.Unlock()
+		unused := p.spare.Load() == spare && p.life.Err() == nil
 		if ended && unused && spare.cmd.ProcessState.Exited() {
 			failed(framing.Failf("the server exited at once (%s)", spare.cmd.ProcessState).
 				WithHint(startHint))
@@ -61,10 +59,7 @@ func (p *Pool) Launch(failed func(error)) error {
 
 // Dial is a bridge.Dial: each conversation is a process of its own.
 func (p *Pool) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
-	p.mu.Lock()
-	spare := p.spare
-	p.spare = nil
-	p.mu.Unlock()
+	spare := p.spare.Swap(nil)
 	if spare != nil && spare.Life().Err() == nil {
 		p.relay.Attach(unsolicited)
 		return spare, nil
@@ -77,7 +72,7 @@ func (p *Pool) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn
 }
 
 func (p *Pool) start(ctx context.Context, unsolicited bridge.Caller) (*Process, error) {
-	for !p.claim() {
+	for !p.claims.TryAcquire(1) {
 		if p.Reclaim == nil || !p.Reclaim() {
 			return nil, framing.Overloaded("all %d server processes are in use; try again later, or raise --max-children", p.limit)
 		}
@@ -115,21 +110,7 @@ func (p *Pool) startSupervised(unsolicited bridge.Caller) (*Process, error) {
 	return process, nil
 }
 
-func (p *Pool) claim() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.claimed == p.limit {
-		return false
-	}
-	p.claimed++
-	return true
-}
-
-func (p *Pool) unclaim() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.claimed--
-}
+func (p *Pool) unclaim() { p.claims.Release(1) }
 
 // Close stops every process, and waits until they are gone.
 func (p *Pool) Close() { p.life.Close(bridge.ErrShutdown) }
