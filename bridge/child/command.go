@@ -50,10 +50,11 @@ func (c Command) Find() (string, error) {
 				WithHint("create it, or correct --dir")
 		}
 	}
+	path, _ := c.path()
 	bare := filepath.Base(name) == name
 	candidates := []string{name}
 	if bare {
-		candidates = c.onPath(name)
+		candidates = onPath(path, name)
 	} else if !filepath.IsAbs(name) && c.Dir != "" {
 		candidates = []string{c.Dir + string(filepath.Separator) + name, name}
 	}
@@ -74,7 +75,7 @@ func (c Command) Find() (string, error) {
 		hint = "check the path, and that the file is executable; a script may need its interpreter in front"
 	}
 	if bare {
-		return "", framing.Failf("start %s: not found in PATH (%s)", terminal.Quote(name), c.path()).WithHint("%s", hint)
+		return "", framing.Failf("start %s: not found in PATH (%s)", terminal.Quote(name), path).WithHint("%s", hint)
 	}
 	return "", framing.Failf("start %s: %w", terminal.Quote(name), innermost(cause)).WithHint("%s", hint)
 }
@@ -87,10 +88,10 @@ func innermost(err error) error {
 	return err
 }
 
-// onPath looks in the server's own PATH, which --env may have set. Relative entries are
+// onPath takes the server's own PATH, which --env may have set. Relative entries are
 // left out, as os/exec leaves them out.
-func (c Command) onPath(name string) (candidates []string) {
-	for _, dir := range filepath.SplitList(c.path()) {
+func onPath(path, name string) (candidates []string) {
+	for _, dir := range filepath.SplitList(path) {
 		if filepath.IsAbs(dir) {
 			candidates = append(candidates, filepath.Join(dir, name))
 		}
@@ -98,15 +99,9 @@ func (c Command) onPath(name string) (candidates []string) {
 	return candidates
 }
 
-// path is where the program is looked for.
-func (c Command) path() string {
-	if path, isSet := c.ownPath(); isSet {
-		return path
-	}
-	return os.Getenv("PATH")
-}
-
-func (c Command) ownPath() (path string, isSet bool) {
+// path returns where the program is looked for: the PATH in Env if that has one, or else our own.
+func (c Command) path() (path string, isSet bool) {
+	path = os.Getenv("PATH")
 	for _, variable := range c.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		if name == "PATH" || runtime.GOOS == "windows" && strings.EqualFold(name, "PATH") {
@@ -121,7 +116,7 @@ func (c Command) ownPath() (path string, isSet bool) {
 func (c Command) environment(program string) []string {
 	const separator = string(filepath.ListSeparator)
 	env := append([]string{}, c.Env...) // a nil one would mean the bridge's own
-	path, isSet := c.ownPath()
+	path, isSet := c.path()
 	folder := filepath.Dir(program)
 	if !isSet || strings.Contains(folder, separator) || slices.Contains(filepath.SplitList(path), folder) {
 		return env
