@@ -60,28 +60,22 @@ func (r *LineReader) Next() (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		var text string
-		switch {
-		case complete && line.size == 0:
-			text = string(piece)
-		case line.size+len(piece) > limit+len("\r"):
-			line.add(piece)
+		if complete && line.size == 0 && len(piece) <= limit { // the usual line, which needs no chunks
+			return strings.TrimSuffix(string(piece), "\r"), nil
+		}
+		line.add(piece)
+		if line.size > limit+len("\r") {
 			return "", r.refuse(&line, complete)
-		case complete:
-			line.add(piece)
-			text = line.text()
-		default:
-			line.add(piece)
-			continue
 		}
-		text = strings.TrimSuffix(text, "\r")
-		if len(text) <= limit {
-			return text, nil
+		if complete {
+			break
 		}
-		line.release()
-		line.add([]byte(text))
+	}
+	text := strings.TrimSuffix(line.text(), "\r")
+	if len(text) > limit {
 		return "", r.refuse(&line, true)
 	}
+	return text, nil
 }
 
 // Peek waits for more input, and returns as much of it as has come. Next will still return that.
