@@ -8,7 +8,6 @@ package framing
 import (
 	"cmp"
 	"io"
-	"iter"
 	"strings"
 )
 
@@ -92,18 +91,6 @@ func (m Message) Get(path ...string) JSON { return cmp.Or(m.body, &noNode).get(p
 
 // Meta returns a member of the body's _meta.
 func (m Message) Meta(key string) JSON { return m.Get("_meta", key) }
-
-// MetaMembers yields the members of the body's _meta.
-func (m Message) MetaMembers() iter.Seq2[string, JSON] {
-	return func(yield func(string, JSON) bool) {
-		_, body := m.parts()
-		for _, field := range pick(body.opened(), "_meta").opened() {
-			if !yield(field.key, field.json()) {
-				return
-			}
-		}
-	}
-}
 
 // With sets a member of the body, or removes it if value is empty. More keys and values
 // may follow, as for Object.

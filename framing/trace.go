@@ -31,11 +31,9 @@ func TraceToMeta(m Message, h Header) Message {
 
 // TraceToHeaders copies W3C trace context from _meta into headers.
 func TraceToHeaders(h Header, m Message) {
-	for key, value := range m.MetaMembers() {
-		for _, field := range traceFields {
-			if key == field.meta && value.Text() != "" && fitsHeader(value.Text()) {
-				h[field.header] = []string{value.Text()}
-			}
+	for _, field := range traceFields {
+		if value := m.Meta(field.meta).Text(); value != "" && fitsHeader(value) {
+			h[field.header] = []string{value}
 		}
 	}
 }
