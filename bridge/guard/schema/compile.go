@@ -105,7 +105,8 @@ func (s *Schema) compile(text framing.JSON, base, pointer string, depth int) (*s
 	}
 	for name, value := range text.Members() {
 		// Servers that are written in Go spell an empty list null.
-		if onlyRef && name != "$ref" && name != "definitions" || value == "null" && name != "const" {
+		isEmpty := value == "null" && name != "const"
+		if isEmpty || s.isOfOtherDialect(name) || onlyRef && name != "$ref" && name != "definitions" {
 			continue
 		}
 		if err := s.addKeyword(n, keyword{name: name, value: value}, pointer+"/"+escape(name), depth); err != nil {
@@ -113,6 +114,17 @@ func (s *Schema) compile(text framing.JSON, base, pointer string, depth int) (*s
 		}
 	}
 	return n, nil
+}
+
+func (s *Schema) isOfOtherDialect(name string) bool {
+	switch name {
+	case "prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentSchemas", "dependentRequired",
+		"minContains", "maxContains", "$dynamicRef":
+		return s.draft7
+	case "additionalItems":
+		return !s.draft7
+	}
+	return false
 }
 
 // addKeyword checks a keyword's form and compiles its schemas. It skips unknown keywords.
@@ -123,19 +135,22 @@ func (s *Schema) addKeyword(n *subschema, k keyword, pointer string, depth int) 
 		}
 		return compiled
 	}
+	form := k.name
+	if s.draft7 && k.name == "items" && k.value.IsArray() {
+		form = "prefixItems" // as 2020-12 calls it
+	}
 	valid := true
-	switch s.formOf(k) {
-	case "":
-		return nil
-	case "schema":
+	switch form {
+	case "not", "if", "then", "else", "items", "additionalItems", "contains", "unevaluatedItems",
+		"additionalProperties", "propertyNames", "unevaluatedProperties":
 		k.subs = []*subschema{sub(k.value, "")}
 		s.tracks = s.tracks || strings.HasPrefix(k.name, "unevaluated")
-	case "schemas":
+	case "allOf", "anyOf", "oneOf", "prefixItems":
 		valid = k.value.IsArray()
 		for item := range k.value.Items() {
 			k.subs = append(k.subs, sub(item, "/"+strconv.Itoa(len(k.subs))))
 		}
-	case "named schemas":
+	case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
 		valid, k.named = k.value.IsObject(), map[string]*subschema{}
 		for name, item := range k.value.Members() {
 			if k.name != "dependencies" || !item.IsArray() {
@@ -145,72 +160,31 @@ func (s *Schema) addKeyword(n *subschema, k keyword, pointer string, depth int) 
 				err = s.addPattern(name)
 			}
 		}
-	case "anchor":
+	case "$anchor", "$dynamicAnchor":
 		s.located[n.base+"#"+k.value.Text()] = n
 	case "pattern":
 		valid, err = k.value.IsString(), s.addPattern(k.value.Text())
-	case "types":
+	case "type":
 		valid = isType(k.value) || every(k.value, isType)
-	case "names":
+	case "required":
 		valid = every(k.value, framing.JSON.IsString)
-	case "string":
+	case "$ref", "$dynamicRef":
 		valid = k.value.IsString()
-	case "array":
+	case "enum":
 		valid = k.value.IsArray()
-	case "number":
+	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
 		x, ok := exact(k.value)
 		valid = ok && (k.name != "multipleOf" || x.Sign() > 0)
+	case "const", "uniqueItems", "dependentRequired": // any value will do
+	default:
+		return nil
 	}
 	if !valid {
 		return fmt.Errorf("%.200q has a value of the wrong form: %.60s", "#"+pointer, k.value)
 	}
 	n.keywords = append(n.keywords, k)
 	return err
-}
-
-func (s *Schema) formOf(k keyword) string {
-	switch k.name {
-	case "prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentSchemas", "dependentRequired",
-		"minContains", "maxContains", "$dynamicRef":
-		if s.draft7 {
-			return ""
-		}
-	case "additionalItems":
-		if !s.draft7 {
-			return ""
-		}
-	case "items":
-		if s.draft7 && k.value.IsArray() {
-			return "schemas"
-		}
-	}
-	switch k.name {
-	case "not", "if", "then", "else", "items", "additionalItems", "contains", "unevaluatedItems",
-		"additionalProperties", "propertyNames", "unevaluatedProperties":
-		return "schema"
-	case "allOf", "anyOf", "oneOf", "prefixItems":
-		return "schemas"
-	case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
-		return "named schemas"
-	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
-		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
-		return "number"
-	case "$anchor", "$dynamicAnchor":
-		return "anchor"
-	case "$ref", "$dynamicRef":
-		return "string"
-	case "pattern":
-		return "pattern"
-	case "type":
-		return "types"
-	case "required":
-		return "names"
-	case "enum":
-		return "array"
-	case "const", "uniqueItems", "dependentRequired":
-		return "any"
-	}
-	return ""
 }
 
 // addPattern needs more than package regexp: zod's pattern for an email address looks ahead.
