@@ -13,7 +13,7 @@ import (
 	"mcp-bridge/framing"
 )
 
-// assert applies the keywords that hold no schema.
+// assert applies the keywords that hold no schema. Most are about one type, and let any other pass.
 func (r *validation) assert(k keyword, v framing.JSON) *fault {
 	switch {
 	case k.name == "type":
@@ -23,14 +23,43 @@ func (r *validation) assert(k keyword, v framing.JSON) *fault {
 	case k.name == "enum":
 		want := r.normal(v)
 		return unless(!every(k.value, func(item framing.JSON) bool { return r.normal(item) != want }), "must be one of", k)
-	case v.IsNumber():
-		return r.assertNumber(k, v)
-	case v.IsString():
-		return r.assertString(k, v)
-	case v.IsArray():
-		return r.assertArray(k, v)
-	case v.IsObject():
-		return r.assertObject(k, v)
+
+	case v.IsNumber() && k.name == "minimum":
+		return unless(r.compare(v, k.value) >= 0, "must be at least", k)
+	case v.IsNumber() && k.name == "maximum":
+		return unless(r.compare(v, k.value) <= 0, "must be at most", k)
+	case v.IsNumber() && k.name == "exclusiveMinimum":
+		return unless(r.compare(v, k.value) > 0, "must be more than", k)
+	case v.IsNumber() && k.name == "exclusiveMaximum":
+		return unless(r.compare(v, k.value) < 0, "must be less than", k)
+	case v.IsNumber() && k.name == "multipleOf":
+		return unless(new(big.Rat).Quo(r.number(v), r.number(k.value)).IsInt(), "must be a multiple of", k)
+
+	case v.IsString() && (k.name == "minLength" || k.name == "maxLength"):
+		return r.assertSize(k, utf8.RuneCountInString(v.Text()))
+	case v.IsString() && k.name == "pattern":
+		return unless(r.matches(k.value.Text(), v.Text()), "must match the pattern", k)
+
+	case v.IsArray() && (k.name == "minItems" || k.name == "maxItems"):
+		size := 0
+		for range v.Items() {
+			size++
+		}
+		return r.assertSize(k, size)
+	case v.IsArray() && k.name == "uniqueItems" && k.value == "true":
+		return r.assertUnique(v)
+
+	case v.IsObject() && (k.name == "minProperties" || k.name == "maxProperties"):
+		return r.assertSize(k, len(keysOf(v)))
+	case v.IsObject() && k.name == "required":
+		return require(k.value, keysOf(v))
+	case v.IsObject() && (k.name == "dependentRequired" || k.name == "dependencies"):
+		keys := keysOf(v)
+		for key, names := range k.value.Members() {
+			if f := require(names, keys); f != nil && keys[key] {
+				return f
+			}
+		}
 	}
 	return nil
 }
@@ -45,66 +74,14 @@ func (r *validation) hasType(v, types framing.JSON) bool {
 	return v.Type() == types.Text()
 }
 
-func (r *validation) assertNumber(k keyword, v framing.JSON) *fault {
-	switch k.name {
-	case "minimum":
-		return unless(r.compare(v, k.value) >= 0, "must be at least", k)
-	case "maximum":
-		return unless(r.compare(v, k.value) <= 0, "must be at most", k)
-	case "exclusiveMinimum":
-		return unless(r.compare(v, k.value) > 0, "must be more than", k)
-	case "exclusiveMaximum":
-		return unless(r.compare(v, k.value) < 0, "must be less than", k)
-	case "multipleOf":
-		return unless(new(big.Rat).Quo(r.number(v), r.number(k.value)).IsInt(), "must be a multiple of", k)
-	}
-	return nil
-}
-
-func (r *validation) assertString(k keyword, v framing.JSON) *fault {
-	switch k.name {
-	case "minLength", "maxLength":
-		return r.assertSize(k, utf8.RuneCountInString(v.Text()))
-	case "pattern":
-		return unless(r.matches(k.value.Text(), v.Text()), "must match the pattern", k)
-	}
-	return nil
-}
-
-func (r *validation) assertArray(k keyword, v framing.JSON) *fault {
-	switch {
-	case k.name == "minItems" || k.name == "maxItems":
-		size := 0
-		for range v.Items() {
-			size++
+func (r *validation) assertUnique(array framing.JSON) *fault {
+	seen := map[string]bool{}
+	for item := range array.Items() {
+		text := r.normal(item)
+		if seen[text] {
+			return &fault{reason: "must not hold the same item twice"}
 		}
-		return r.assertSize(k, size)
-	case k.name == "uniqueItems" && k.value == "true":
-		seen := map[string]bool{}
-		for item := range v.Items() {
-			text := r.normal(item)
-			if seen[text] {
-				return &fault{reason: "must not hold the same item twice"}
-			}
-			seen[text] = true
-		}
-	}
-	return nil
-}
-
-func (r *validation) assertObject(k keyword, v framing.JSON) *fault {
-	switch k.name {
-	case "minProperties", "maxProperties":
-		return r.assertSize(k, len(keysOf(v)))
-	case "required":
-		return require(k.value, keysOf(v))
-	case "dependentRequired", "dependencies":
-		keys := keysOf(v)
-		for key, names := range k.value.Members() {
-			if f := require(names, keys); f != nil && keys[key] {
-				return f
-			}
-		}
+		seen[text] = true
 	}
 	return nil
 }
