@@ -128,21 +128,30 @@ func (l *login) listen() ([]net.Listener, error) {
 	return listeners, nil
 }
 
-// A callback is the browser's return from one attempt.
-type callback struct {
-	attempt *attempt
-	query   url.Values
-	result  chan error    // of the login, for the page to show
-	shown   chan struct{} // closed when the page has been sent
-}
-
-// awaitCallback serves the callback until an open attempt comes back.
-func (l *login) awaitCallback(listeners []net.Listener) (*grant, error) {
+// awaitCallback serves the callback until an open attempt comes back. The login ends once: by
+// that callback, or else when its time is up or the bridge stops.
+func (l *login) awaitCallback(listeners []net.Listener) (g *grant, err error) {
 	ctx, cancel := context.WithDeadlineCause(l.logins, l.latest().Ends, errLoginTimeout)
-	callbacks := make(chan callback)
+	defer cancel()
+	ended := make(chan struct{}) // closed once g and err are set, and the page is sent
+	stopWaiting := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		g, err = l.finish(l.latest(), cmp.Or(l.logins.Err(), context.Cause(ctx)))
+	})
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+callbackPath, func(w http.ResponseWriter, r *http.Request) {
-		l.serveCallback(ctx, w, r.URL.Query(), callbacks)
+		query := r.URL.Query()
+		a := l.attemptWith(query.Get("state"))
+		// An unknown state does not end the login: any web page can make the browser ask for this address.
+		inTime := a != nil && stopWaiting() // true at most once
+		if !inTime {
+			writePage(w, http.StatusBadRequest, "This sign-in is out of date",
+				"mcp-bridge is not waiting for the sign-in that this tab belongs to.", "Close this tab, and use the newest one.")
+			return
+		}
+		defer close(ended)
+		g, err = l.finish(a, l.redeem(a, query), query.Get("code"), a.Verifier)
+		writeResult(w, l.cfg.Server.Host, err)
 	})
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout}
 	var serving sync.WaitGroup
@@ -151,38 +160,18 @@ func (l *login) awaitCallback(listeners []net.Listener) (*grant, error) {
 	}
 	defer serving.Wait()
 	defer server.Close()
-	defer cancel()
-
-	select {
-	case <-ctx.Done():
-		return l.finish(l.latest(), cmp.Or(l.logins.Err(), context.Cause(ctx)))
-	case c := <-callbacks:
-		g, err := l.finish(c.attempt, l.redeem(c.attempt, c.query), c.query.Get("code"), c.attempt.Verifier)
-		c.result <- err
-		<-c.shown
-		return g, err
-	}
+	<-ended
+	return g, err
 }
 
-// serveCallback turns away a request with an unknown state, and the login
-// goes on: any web page can make the browser ask for this address.
-func (l *login) serveCallback(ctx context.Context, w http.ResponseWriter, query url.Values, callbacks chan<- callback) {
+// attemptWith returns the open attempt that has this state, or nil.
+func (l *login) attemptWith(state string) *attempt {
 	for i := range l.attempts {
-		a := &l.attempts[i]
-		if subtle.ConstantTimeCompare([]byte(a.State), []byte(query.Get("state"))) != 1 {
-			continue
-		}
-		c := callback{attempt: a, query: query, result: make(chan error), shown: make(chan struct{})}
-		select {
-		case callbacks <- c:
-			defer close(c.shown)
-			writeResult(w, l.cfg.Server.Host, <-c.result)
-			return
-		case <-ctx.Done():
+		if subtle.ConstantTimeCompare([]byte(l.attempts[i].State), []byte(state)) == 1 {
+			return &l.attempts[i]
 		}
 	}
-	writePage(w, http.StatusBadRequest, "This sign-in is out of date",
-		"mcp-bridge is not waiting for the sign-in that this tab belongs to.", "Close this tab, and use the newest one.")
+	return nil
 }
 
 // redeem checks who answered (RFC 9207) before it believes anything else in
