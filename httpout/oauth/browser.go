@@ -55,7 +55,7 @@ func (l *login) byBrowser() (*grant, error) {
 		return nil, err
 	}
 	l.prompt(&a)
-	if err := l.cfg.Open(a.Page); err != nil {
+	if err := l.open(a.Page); err != nil {
 		l.cfg.warnNoBrowser(a.Page, err)
 	}
 	return l.awaitCallback(listeners)

@@ -20,8 +20,8 @@ const (
 // None, as Config.Resource or Config.Scope, leaves that parameter out.
 const None = "none"
 
-// Config describes one account on one MCP server. Server, Base and Dir are
-// required; the zero value of the rest follows the specification strictly.
+// Config describes one account on one MCP server. Server, Base, Dir, Prompt and Log
+// are required; the zero value of the rest follows the specification strictly.
 type Config struct {
 	Server *url.URL
 	// Base sends every request. If it dials with Dial, the rule on where
@@ -55,11 +55,7 @@ type Config struct {
 	CallbackPort    int        // 0 for any
 
 	// Env is the environment of the browser and of TokenCommand. Nil means our own.
-	Env []string
-	// Open shows a page to the user. Nil means BROWSER, or the system's browser.
-	Open func(address string) error
-	// Prompt receives what the user has to read. Nil means os.Stderr.
-	Prompt io.Writer
-	// Log receives warnings. Nil means slog.Default.
-	Log *slog.Logger
+	Env    []string
+	Prompt io.Writer    // receives what the user has to read
+	Log    *slog.Logger // receives warnings
 }

@@ -1,7 +1,9 @@
 package oauth
 
 import (
+	"io"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -38,13 +40,14 @@ func TestVersion1File(t *testing.T) {
 		t.Fatal(err)
 	}
 	var seen []string
-	tr := New(Config{Server: mustParse("https://api.test/mcp"), Profile: "work", Dir: dir, Base: handlerTransport(func(w http.ResponseWriter, r *http.Request) {
+	base := handlerTransport(func(w http.ResponseWriter, r *http.Request) {
 		_ = r.ParseForm()
 		seen = append(seen, r.URL.String()+" "+r.Form.Encode()+r.Header.Get("Authorization"))
 		if r.URL.Path == "/token" {
 			authmock.JSON(w, http.StatusOK, map[string]string{"access_token": "a2"})
 		}
-	})})
+	})
+	tr := New(Config{Server: mustParse("https://api.test/mcp"), Profile: "work", Dir: dir, Base: base, Prompt: io.Discard, Log: slog.Default()})
 	defer tr.Close()
 	if err := send(t.Context(), tr, http.MethodPost, "", nil); err != nil {
 		t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -70,7 +71,7 @@ func (f *fakeNetwork) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (f *fakeNetwork) signIn(t *testing.T, cfg Config) error {
 	cfg.Server, cfg.Base, cfg.Dir, cfg.Prompt = cmp.Or(cfg.Server, mustParse("https://api.test/mcp")), f, t.TempDir(), io.Discard
-	cfg.Grant = Device
+	cfg.Grant, cfg.Log = Device, slog.New(slog.DiscardHandler)
 	if f.field == "token_endpoint" {
 		cfg.Grant, cfg.ClientID = ClientCredentials, "id"
 	}

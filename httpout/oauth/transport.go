@@ -15,10 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +39,9 @@ var errStopped = errors.New("the server wants a sign-in, and the bridge stopped 
 type Transport struct {
 	cfg     Config
 	store   *tokenStore
-	client  *http.Client // for sign-in requests, which go where metadata says
-	started time.Time    // a login that failed before this does not hold back a new one
+	client  *http.Client               // for sign-in requests, which go where metadata says
+	open    func(address string) error // shows a page to the user
+	started time.Time                  // a login that failed before this does not hold back a new one
 
 	token       atomic.Pointer[token] // never nil
 	triedLogin  atomic.Bool           // one that asks a person has begun; see mayLogIn
@@ -84,12 +83,7 @@ func (tok *token) due(now time.Time) bool {
 func New(cfg Config) *Transport {
 	cfg.Grant = cmp.Or(cfg.Grant, Browser)
 	cfg.CallbackHost = cmp.Or(cfg.CallbackHost, "127.0.0.1")
-	cfg.Prompt = cmp.Or[io.Writer](cfg.Prompt, os.Stderr)
-	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	if cfg.Open == nil {
-		cfg.Open = cfg.openBrowser
-	}
-	t := &Transport{cfg: cfg, store: newStore(&cfg), client: newSignInClient(&cfg), started: time.Now()}
+	t := &Transport{cfg: cfg, store: newStore(&cfg), client: newSignInClient(&cfg), open: cfg.openBrowser, started: time.Now()}
 	t.renewing = wait.NewGroup(context.Background())
 	t.life, t.endLife = context.WithCancel(context.Background())
 	t.logins, t.cancelLogin = context.WithCancelCause(t.life)
