@@ -1,9 +1,6 @@
 package oauth
 
-import (
-	"cmp"
-	"slices"
-)
+import "cmp"
 
 const storeVersion = 2
 
@@ -71,12 +68,4 @@ func (f *serverFile) put(cfg *Config, rec record) {
 	if empty {
 		delete(f.SignIns, key)
 	}
-}
-
-func (f *serverFile) grants() []*grant {
-	grants := []*grant{f.Version1Grant}
-	for _, rec := range f.SignIns {
-		grants = append(grants, rec.Grant)
-	}
-	return slices.DeleteFunc(grants, func(g *grant) bool { return g == nil })
 }

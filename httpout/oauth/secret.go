@@ -53,13 +53,13 @@ func (t *Transport) checkClientBelongs(rec *record, p *plan) error {
 	if cfg.ClientID == "" || cfg.Issuer != "" { // discovery has confirmed the issuer
 		return nil
 	}
-	grants := []*grant{rec.grantOrEmpty()}
+	records := []record{*rec}
 	if cfg.ClientSecret != "" {
-		grants = t.store.allGrants()
+		records = t.store.allRecords()
 	}
 	otherIssuer := ""
-	for _, g := range grants {
-		switch c := &g.Client; {
+	for _, earlier := range records {
+		switch c := &earlier.grantOrEmpty().Client; {
 		case c.Registered, c.ID != cfg.ClientID: // an issuer can register a client under any id
 		case c.Issuer != p.Issuer:
 			otherIssuer = c.Issuer

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -132,17 +134,18 @@ func (s *tokenStore) read() (serverFile, error) {
 	return file, nil
 }
 
-// allGrants returns the grants for every server.
-func (s *tokenStore) allGrants() (grants []*grant) {
+// allRecords returns the records for every server.
+func (s *tokenStore) allRecords() (records []record) {
 	names, _ := fs.Glob(os.DirFS(s.cfg.Dir), "*.json") // the pattern is valid
 	for _, name := range names {
 		var file serverFile
 		data, err := os.ReadFile(filepath.Join(s.cfg.Dir, name))
 		if err == nil && json.Unmarshal(data, &file) == nil {
-			grants = append(grants, file.grants()...)
+			records = append(records, record{Grant: file.Version1Grant})
+			records = slices.AppendSeq(records, maps.Values(file.SignIns))
 		}
 	}
-	return grants
+	return records
 }
 
 // write replaces the file in one step. The temporary name is fixed, which the
