@@ -69,6 +69,9 @@ func (o *checkOptions) read(c *commandLine) error {
 	case c.given["pin-tools"] || c.given["accept"] || c.given["tool"] || c.given["arguments"]:
 		return usageError("--pin-tools and --tool need a server, not a file").WithHint("give its URL, or its command after \"--\"")
 	}
+	for _, f := range newCommandLine(c.command, new(remoteOptions).define).flags() {
+		delete(c.badValues, f.Name) // they mean nothing for a file
+	}
 	o.file = cmp.Or(c.args...)
 	return o.target.launch.read(c)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -12,11 +13,11 @@ import (
 // A commandLine is the program's arguments, parsed for one command.
 type commandLine struct {
 	command
-	sections map[string]section // by heading; "" has the few flags that most people need
-	given    map[string]bool    // the flags that were set
-	args     []string           // the rest, and any "--" among it
-	printout string             // the help or the version, if that is all that is wanted
-	badValue error              // the first
+	sections  map[string]section // by heading; "" has the few flags that most people need
+	given     map[string]bool    // the flags that were set
+	args      []string           // the rest, and any "--" among it
+	printout  string             // the help or the version, if that is all that is wanted
+	badValues map[string]error   // by flag; nil for a good one
 }
 
 // A section is the flags under one heading of the help.
@@ -32,22 +33,22 @@ func (c *commandLine) under(heading string) section {
 	return c.sections[heading]
 }
 
-// value defines a flag that read takes. Unlike Func, it keeps the error's hint, and does not
-// quote the value, which may be a secret.
+// value defines a flag that read takes, and whose last value counts. Unlike Func, it keeps the
+// error's hint, and does not quote the value, which may be a secret.
 func (s section) value(name, usage string, read func(value string) error) {
 	s.Func(name, usage, func(value string) error {
-		s.line.badValue = cmp.Or(s.line.badValue, read(value))
+		s.line.badValues[name] = read(value)
 		return nil
 	})
 }
 
-// each is value for a flag that may be repeated.
+// each is value for a flag that may be repeated, and of which every value counts.
 func (s section) each(name, usage string, read func(value string) error) {
-	s.value(name, usage+"; repeatable", read)
+	s.value(name, usage+"; repeatable", func(value string) error { return cmp.Or(s.line.badValues[name], read(value)) })
 }
 
 func newCommandLine(cmd command, groups ...func(*commandLine)) *commandLine {
-	c := &commandLine{command: cmd, sections: map[string]section{}, given: map[string]bool{}}
+	c := &commandLine{command: cmd, sections: map[string]section{}, given: map[string]bool{}, badValues: map[string]error{}}
 	for _, define := range groups {
 		define(c)
 	}
@@ -73,11 +74,13 @@ func (c *commandLine) refuse(format, hint string, groups ...func(*commandLine)) 
 	return nil
 }
 
+// read names a bad value first, since other mistakes may follow from it.
 func (c *commandLine) read() error {
-	if c.badValue != nil {
-		return c.badValue
+	err := c.options.read(c)
+	for _, name := range slices.Sorted(maps.Keys(c.badValues)) {
+		err = cmp.Or(c.badValues[name], err)
 	}
-	return c.options.read(c)
+	return err
 }
 
 // parse finds the command, and sets its flags.
