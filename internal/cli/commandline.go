@@ -147,15 +147,20 @@ func (c *commandLine) sortWords(set *flag.FlagSet, args []string) error {
 		c.args = set.Args()
 		return err
 	}
-	dashes := slices.Index(args, "--")
-	if dashes < 0 {
-		dashes = len(args)
+	for len(args) > 0 && args[0] != "--" {
+		// Parse gets one flag at a time, since it would stop at a word, and drop a "--".
+		count := 1
+		if strings.HasPrefix(args[0], "-") && takesValue(set.Lookup(strings.TrimLeft(args[0], "-"))) {
+			count = min(2, len(args))
+		}
+		if err := set.Parse(args[:count]); err != nil {
+			return err
+		}
+		c.args, args = append(c.args, set.Args()...), args[count:]
 	}
-	err := set.Parse(args[:dashes])
-	for err == nil && set.NArg() > 0 {
-		c.args = append(c.args, set.Arg(0))
-		err = set.Parse(set.Args()[1:])
-	}
-	c.args = append(c.args, args[dashes:]...)
-	return err
+	c.args = append(c.args, args...)
+	return nil
 }
+
+// takesValue is false for a switch, and for nil. Every switch is off by default.
+func takesValue(f *flag.Flag) bool { return f != nil && f.DefValue != "false" }
