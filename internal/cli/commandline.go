@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"io"
 	"maps"
@@ -16,8 +15,9 @@ type commandLine struct {
 	sections  map[string]section // by heading; "" has the few flags that most people need
 	given     map[string]bool    // the flags that were set
 	args      []string           // the rest, and any "--" among it
-	printout  string             // the help or the version, if that is all that is wanted
-	badValues map[string]error   // by flag; nil for a good one
+	wantsHelp bool
+	printout  string           // the help or the version, if that is all that is wanted
+	badValues map[string]error // by flag; nil for a good one
 }
 
 // A section is the flags under one heading of the help.
@@ -86,16 +86,20 @@ func (c *commandLine) read() error {
 // parse finds the command, and sets its flags.
 func parse(args []string) (*commandLine, error) {
 	c := newCommandLine(program)
-	err := c.parse(args)
-	if err != nil || c.printout != "" {
-		return c, err
+	if err := c.parse(args); err != nil {
+		return nil, err
 	}
 	name, rest := "", c.args
 	if len(rest) > 0 {
 		name, rest = rest[0], rest[1:]
 	}
-	if name == "help" || name == "h" {
-		return parse(append(rest[:min(len(rest), 1)], "--help"))
+	switch {
+	case name == "help" || name == "h":
+		return parse(append([]string{"--help"}, rest...))
+	case c.wantsHelp && name != "":
+		rest = []string{"--help"}
+	case c.printout != "":
+		return c, nil
 	}
 	for _, cmd := range commands() {
 		if cmd.name == name {
@@ -110,6 +114,8 @@ func (c *commandLine) parse(args []string) error {
 	version := c.under("").Bool("version", false, "print the version")
 	set := flag.NewFlagSet("", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
+	set.BoolVar(&c.wantsHelp, "help", false, "")
+	set.BoolVar(&c.wantsHelp, "h", false, "")
 	for _, f := range c.flags() {
 		set.Var(f.Value, f.Name, "")
 		if short := c.shortName(f.Name); short != "" {
@@ -119,7 +125,7 @@ func (c *commandLine) parse(args []string) error {
 	err := c.sortWords(set, args)
 	set.Visit(func(f *flag.Flag) { c.given[cmp.Or(f.Usage, f.Name)] = true })
 	switch {
-	case errors.Is(err, flag.ErrHelp):
+	case c.wantsHelp: // whatever follows it
 		c.printout = c.help()
 	case err != nil:
 		return c.explain(err)
