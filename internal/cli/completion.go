@@ -85,7 +85,7 @@ func completionScript(args []string) (string, error) {
 		}
 		fmt.Fprintf(&cases, shell.oneCase, cmd.name, choices)
 	}
-	return fmt.Sprintf(shell.script, strings.Join(names, " "), cases.String()), nil
+	return fmt.Sprintf(shell.script, strings.Join(names, " ")+" help", cases.String()), nil
 }
 
 // fishCompletion has a line for each word, since fish shows what each means.
@@ -94,10 +94,19 @@ func fishCompletion() string {
 	script := "complete -c mcp-bridge -n '__fish_seen_subcommand_from completion' -f -a 'bash zsh fish powershell'\n"
 	for _, cmd := range commands() {
 		script += fmt.Sprintf("complete -c mcp-bridge -n __fish_use_subcommand -f -a %s -d '%s'\n", cmd.name, quote(cmd.summary))
-		for _, f := range newCommandLine(cmd, cmd.options.define).flags() {
+		line := newCommandLine(cmd, cmd.options.define)
+		for _, f := range line.flags() {
 			_, usage := flag.UnquoteUsage(f)
-			script += fmt.Sprintf("complete -c mcp-bridge -n '__fish_seen_subcommand_from %s' -l %s -d '%s'\n", cmd.name, f.Name, quote(usage))
+			spec := f.Name
+			if short := line.shortName(f.Name); short != "" {
+				spec += " -s " + short
+			}
+			if takesValue(f) {
+				spec += " -r"
+			}
+			script += fmt.Sprintf("complete -c mcp-bridge -n '__fish_seen_subcommand_from %s' -l %s -d '%s'\n", cmd.name, spec, quote(usage))
 		}
 	}
-	return script + "complete -c mcp-bridge -l help -d 'show help'\ncomplete -c mcp-bridge -l version -d 'print the version'\n"
+	script += "complete -c mcp-bridge -n __fish_use_subcommand -f -a help -d 'show help'\n"
+	return script + "complete -c mcp-bridge -l help -s h -d 'show help'\ncomplete -c mcp-bridge -l version -d 'print the version'\n"
 }
