@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"golang.org/x/sync/singleflight"
 
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
@@ -45,52 +44,61 @@ type Redialing struct {
 // and the subscriptions. It opens the first on first use.
 type Redialer struct {
 	Redialing
-	life    context.Context
-	end     context.CancelCauseFunc
-	setup   setup
-	opening singleflight.Group
-	running sync.WaitGroup // each conversation's watch
+	life  *wait.Group             // joined by each conversation, until it is closed
+	end   context.CancelCauseFunc // ends life without waiting
+	setup setup
 
-	mu         sync.Mutex
-	current    *dialed // nil between conversations
+	mu      sync.Mutex
+	current *dialed // what a new call gets; nil if that has yet to be started
+
+	// slot is held from a conversation's dial to its end, so that the next waits. It guards the rest.
+	slot       chan struct{}
+	recovery   Recovery // as last decided
 	pauses     backoff.BackOff
 	openAt     time.Time       // no new conversation before this
 	failedCode context.Context // the code of the last conversation, if that did no work
 }
 
-// A dialed is one of a Redialer's conversations.
+// A dialed is one of a Redialer's conversations, from the moment that it is called for.
 type dialed struct {
-	Conn
-	opened  time.Time
-	code    context.Context // ends when the server's code has changed
-	calls   sync.WaitGroup  // added to only while it is current and not retiring
-	working sync.WaitGroup  // those of them that are no listens
-	worked  atomic.Bool     // it has answered more than an opening request
-	retired chan struct{}   // closed once it is no longer current
+	calls   sync.WaitGroup // added to only while it is current
+	working sync.WaitGroup // those of them that are no listens
+	worked  atomic.Bool    // it has answered more than an opening request
+	awaited chan struct{}  // woken by a caller that waits for it to open
 
-	retiring bool // guarded by the Redialer's lock
+	ready chan struct{} // closed once the rest is set
+	Conn
+	err   error           // why it did not open
+	code  context.Context // ends when the server's code has changed
+	leave func()          // the Redialer's life
 }
 
-// isUsable needs the Redialer's lock.
-func (d *dialed) isUsable() bool { return d != nil && !d.retiring && d.code.Err() == nil }
+func (d *dialed) isOver() bool {
+	return wait.IsClosed(d.ready) && (d.code.Err() != nil || wait.IsClosed(d.Done()))
+}
+
+// await returns when d is open, or why it is not.
+func (d *dialed) await(ctx context.Context) error {
+	if !wait.IsClosed(d.ready) {
+		wait.Wake(d.awaited)
+		if err := wait.For(ctx, d.ready); err != nil {
+			return err
+		}
+	}
+	return d.err
+}
 
 // Redial returns a Redialer that dials as the identity in ctx.
 func Redial(ctx context.Context, config Redialing) *Redialer {
-	r := &Redialer{Redialing: config, pauses: wait.NewBackOff(longestWait)}
-	r.life, r.end = context.WithCancelCause(WithIdentity(context.Background(), Identity(ctx)))
-	return r
+	life, end := context.WithCancelCause(WithIdentity(context.Background(), Identity(ctx)))
+	return &Redialer{Redialing: config, life: wait.NewGroup(life), end: end, slot: make(chan struct{}, 1), pauses: wait.NewBackOff(longestWait)}
 }
 
 // Done implements Conn.
 func (r *Redialer) Done() <-chan struct{} { return r.life.Done() }
 
 // Close implements Conn.
-func (r *Redialer) Close() {
-	r.mu.Lock() // so that nothing is added to running after this
-	r.end(errClosed)
-	r.mu.Unlock()
-	r.running.Wait()
-}
+func (r *Redialer) Close() { r.life.Close(errClosed) }
 
 // Call implements Peer.
 func (r *Redialer) Call(ctx context.Context, req framing.Message, caller Caller) (resp framing.Message, err error) {
@@ -122,106 +130,97 @@ func (r *Redialer) Notify(ctx context.Context, n framing.Message) error {
 // use runs send, and again if the conversation ended before the message went out.
 func (r *Redialer) use(ctx context.Context, isWork bool, send func(*dialed) error) error {
 	for resends := 0; ; resends++ {
-		d, err := r.acquire(ctx)
-		if err != nil {
-			return framing.NotSent(err)
-		}
-		if !isWork {
-			d.working.Done()
-		}
-		err = send(d)
-		if isWork {
-			d.working.Done()
-		}
-		d.calls.Done()
-		if !mayResend(err, d) || resends == maxResends || ctx.Err() != nil {
+		again, err := r.try(ctx, isWork, send)
+		if !again || resends == maxResends || ctx.Err() != nil {
 			return err
 		}
 	}
+}
+
+// try runs send once, counted as a call on the current conversation.
+func (r *Redialer) try(ctx context.Context, isWork bool, send func(*dialed) error) (again bool, err error) {
+	r.mu.Lock()
+	d := r.ensureCurrent()
+	d.calls.Add(1)
+	defer d.calls.Done()
+	if isWork {
+		d.working.Add(1)
+		defer d.working.Done()
+	}
+	r.mu.Unlock()
+	if err := d.await(ctx); err != nil {
+		return false, framing.NotSent(err)
+	}
+	err = send(d) // even if it has died since it opened: its error says why
+	return mayResend(err, d), err
 }
 
 func mayResend(err error, conn Conn) bool {
 	return err != nil && framing.DidNotRun(err) && wait.IsClosed(conn.Done())
 }
 
-// acquire returns a conversation with one more call counted on it.
-func (r *Redialer) acquire(ctx context.Context) (*dialed, error) {
-	for opened := false; ; opened = true {
-		r.mu.Lock()
-		d := r.current
-		// One that has just been opened is tried even if it has died: its error says why.
-		usable := d.isUsable() && (opened || !wait.IsClosed(d.Done()))
-		if usable {
-			d.calls.Add(1)
-			d.working.Add(1)
-		}
-		r.mu.Unlock()
-		if usable {
-			return d, nil
-		}
-		if err := r.openOnce(ctx); err != nil {
-			return nil, err
-		}
+// ensureCurrent starts a conversation, unless one is open or opening. It needs the lock.
+func (r *Redialer) ensureCurrent() *dialed {
+	if r.current == nil || r.current.isOver() {
+		r.current = &dialed{awaited: make(chan struct{}, 1), ready: make(chan struct{})}
+		// It ends soon after Close, which must not wait for a Dial: that may close Redialers to
+		// make room, and this one among them.
+		go r.run(r.current)
 	}
+	return r.current
 }
 
-func (r *Redialer) openOnce(ctx context.Context) error {
-	_, err := wait.Share(ctx, &r.opening, "", func() (bool, error) { return true, r.open() })
-	return err
-}
-
-// open makes sure that there is a current conversation. It ends soon after Close, which must not
-// wait for it: a Dial may close Redialers to make room, and this one among them.
-func (r *Redialer) open() error {
-	r.mu.Lock()
-	old := r.current
-	alive := old.isUsable() && !wait.IsClosed(old.Done())
-	r.mu.Unlock()
-	if alive || r.life.Err() != nil {
-		return context.Cause(r.life)
-	}
-	if old != nil {
-		<-old.retired
-	}
-	for {
-		code := r.Reloads.Next()
-		err := r.openWith(code)
-		if err == nil || code.Err() == nil || r.life.Err() != nil {
-			return err
-		}
-	}
-}
-
-// openWith gives up if the code changes meanwhile.
-func (r *Redialer) openWith(code context.Context) error {
-	ctx, release := wait.Either(r.life, code)
-	defer release()
-	if err := wait.Sleep(ctx, r.pause()); err != nil {
-		return err
-	}
-	conn, err := r.dialAndReplay(ctx)
-	if err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.noteFailure(code)
-		return err
-	}
-	err = r.adopt(&dialed{Conn: conn, opened: time.Now(), code: code, retired: make(chan struct{})})
-	if err != nil {
-		conn.Close()
-	}
-	return err
-}
-
-// adopt makes d current, unless the Redialer has been closed.
-func (r *Redialer) adopt(d *dialed) error {
+// retire gives d no new calls.
+func (r *Redialer) retire(d *dialed) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.life.Err() == nil {
-		r.current = d
-		r.running.Go(func() { r.watch(d) })
+	if r.current == d {
+		r.current = nil
 	}
-	return context.Cause(r.life)
+}
+
+// run owns a conversation: it alone opens it and closes it.
+func (r *Redialer) run(d *dialed) {
+	r.slot <- struct{}{}
+	defer func() { <-r.slot }()
+	for {
+		d.code = r.Reloads.Next()
+		d.err = r.open(d)
+		if d.err == nil || d.code.Err() == nil || r.life.Err() != nil {
+			break
+		}
+	}
+	if d.err == nil {
+		close(d.ready)
+		r.watch(d)
+	} else {
+		r.retire(d)
+		close(d.ready)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recovery == AtOnce && r.life.Err() == nil {
+		r.ensureCurrent()
+	}
+}
+
+// open gives up if the code changes meanwhile.
+func (r *Redialer) open(d *dialed) (err error) {
+	ctx, release := wait.Either(r.life, d.code)
+	defer release()
+	if err := r.pause(ctx, d); err != nil {
+		return err
+	}
+	d.Conn, err = r.dialAndReplay(ctx)
+	if err != nil {
+		r.noteFailure(d.code)
+		return err
+	}
+	d.leave, err = r.life.Join()
+	if err != nil {
+		d.Close()
+	}
+	return err
 }
 
 func (r *Redialer) dialAndReplay(ctx context.Context) (Conn, error) {
@@ -243,7 +242,7 @@ func (r *Redialer) dialAndReplay(ctx context.Context) (Conn, error) {
 }
 
 // noteFailure delays the next conversation from the second failure on, so that a crash loop
-// burns no CPU. The lock must be held.
+// burns no CPU.
 func (r *Redialer) noteFailure(code context.Context) {
 	if r.failedCode != code {
 		r.pauses.Reset()
@@ -253,71 +252,57 @@ func (r *Redialer) noteFailure(code context.Context) {
 	r.openAt = time.Now().Add(r.pauses.NextBackOff())
 }
 
-// pause is how long the next conversation has to wait. New code has not failed yet.
-func (r *Redialer) pause() time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.failedCode != r.Reloads.Next() {
-		return 0
+// pause waits until d may be opened.
+func (r *Redialer) pause(ctx context.Context, d *dialed) error {
+	if r.failedCode != d.code { // new code has not failed yet
+		return context.Cause(ctx)
 	}
-	return time.Until(r.openAt)
+	// With no caller waiting, a server that dies again and again is restarted less often.
+	select {
+	case <-time.After(4 * max(0, time.Until(r.openAt))):
+	case <-d.awaited:
+	case <-ctx.Done():
+	}
+	return wait.Sleep(ctx, time.Until(r.openAt))
 }
 
-// watch owns a conversation: it alone retires it and closes it.
+// watch waits for d to end, and decides what follows.
 func (r *Redialer) watch(d *dialed) {
+	opened := time.Now()
 	select {
 	case <-d.Done():
 	case <-d.code.Done():
 	case <-r.life.Done():
 	}
-	r.mu.Lock()
-	d.retiring = true
-	r.mu.Unlock()
-	recovery := AtOnce
+	r.retire(d)
 	if d.code.Err() != nil {
 		wait.ClosedWithin(r.closeAfter(d, &d.working), beforeReload)
 		d.Close()
+		r.recovery = AtOnce
 	} else {
 		// Calls on a lost session get their own answer, which may allow a resend.
 		wait.ClosedWithin(r.closeAfter(d, &d.calls), settleLoss)
-		recovery = r.Recovery()
+		r.recovery = r.Recovery()
 	}
-	r.retire(d, recovery)
-	if recovery != AtOnce {
-		return
+	switch {
+	case r.recovery == Never:
+		r.end(errClosed)
+	case d.worked.Load() || time.Since(opened) > wait.Steady:
+		r.failedCode = nil
+	default:
+		r.noteFailure(d.code)
 	}
-	// With no caller waiting, a server that dies again and again is restarted less often.
-	select {
-	case <-time.After(4 * r.pause()):
-	case <-d.code.Done():
-	case <-r.life.Done():
-	}
-	wait.Persist(r.life, r.Reloads, func() bool { return r.openOnce(r.life) == nil })
 }
 
 // closeAfter closes d when calls are over, or the Redialer is. It returns word of that.
 func (r *Redialer) closeAfter(d *dialed, calls *sync.WaitGroup) <-chan struct{} {
 	closed := make(chan struct{})
-	r.running.Go(func() {
+	go func() {
+		defer d.leave()
 		defer close(closed)
 		defer context.AfterFunc(r.life, d.Close)()
 		calls.Wait()
 		d.Close()
-	})
+	}()
 	return closed
-}
-
-func (r *Redialer) retire(d *dialed, recovery Recovery) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	defer close(d.retired)
-	r.current = nil
-	switch {
-	case recovery == Never:
-		r.end(errClosed)
-	case d.worked.Load() || time.Since(d.opened) > wait.Steady:
-		r.failedCode = nil
-	default:
-		r.noteFailure(d.code)
-	}
 }
