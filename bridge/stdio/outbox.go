@@ -16,7 +16,7 @@ import (
 type outbox struct {
 	pipe   countingWriter
 	wake   chan struct{}
-	closed chan struct{} // closed when run has returned
+	closed chan struct{} // closed, under mu, when run returns
 
 	mu      sync.Mutex
 	queue   []*queuedLine
@@ -25,9 +25,17 @@ type outbox struct {
 
 type queuedLine struct {
 	message io.WriterTo
-	written func() // optional; called once the line is in the pipe
+	done    func() // optional; called once the line is in the pipe, or dropped
+	err     error  // set before that, if it is dropped
 	taken   bool   // by the writer, and so perhaps seen by the reader
-	offset  int64
+	offset  int64  // in the pipe, once it is taken
+}
+
+func (l *queuedLine) finish(err error) {
+	l.err = err
+	if l.done != nil {
+		l.done()
+	}
 }
 
 type countingWriter struct {
@@ -45,9 +53,14 @@ func newOutbox(pipe io.Writer) *outbox {
 	return &outbox{pipe: countingWriter{Writer: pipe}, wake: make(chan struct{}, 1), closed: make(chan struct{})}
 }
 
-func (o *outbox) put(message io.WriterTo, written func()) *queuedLine {
-	line := &queuedLine{message: message, written: written}
+func (o *outbox) put(message io.WriterTo, done func()) *queuedLine {
+	line := &queuedLine{message: message, done: done}
 	o.mu.Lock()
+	if wait.IsClosed(o.closed) {
+		o.mu.Unlock()
+		line.finish(io.ErrClosedPipe)
+		return line
+	}
 	o.queue = append(o.queue, line)
 	o.mu.Unlock()
 	wait.Wake(o.wake)
@@ -57,20 +70,13 @@ func (o *outbox) put(message io.WriterTo, written func()) *queuedLine {
 // send returns once the line is in the pipe, so that its sender counts against the
 // limits until then.
 func (o *outbox) send(ctx context.Context, message io.WriterTo) error {
-	written := make(chan struct{})
-	line := o.put(message, func() { close(written) })
-	select {
-	case <-written:
-		return nil
-	case <-o.closed:
-		if wait.IsClosed(written) {
-			return nil
-		}
-		return io.ErrClosedPipe
-	case <-ctx.Done():
+	done := make(chan struct{})
+	line := o.put(message, func() { close(done) })
+	if err := wait.For(ctx, done); err != nil {
 		o.withdraw(line)
-		return context.Cause(ctx)
+		return err
 	}
+	return line.err
 }
 
 // withdraw reports true if none of the line was written, or will be.
@@ -93,9 +99,9 @@ func (o *outbox) close() {
 
 // run writes until close is called or the pipe fails.
 func (o *outbox) run() error {
-	defer close(o.closed)
 	out := bufio.NewWriterSize(&o.pipe, 32<<10)
 	var batch []*queuedLine
+	defer func() { o.stop(batch) }()
 	yielded := false
 	for {
 		line, closing := o.take()
@@ -114,8 +120,11 @@ func (o *outbox) run() error {
 			runtime.Gosched()
 			continue
 		}
-		if err := o.finish(batch, out.Flush()); err != nil {
+		if err := out.Flush(); err != nil {
 			return err
+		}
+		for _, written := range batch {
+			written.finish(nil)
 		}
 		batch, yielded = slices.Delete(batch, 0, len(batch)), false
 		if line == nil && closing {
@@ -136,15 +145,17 @@ func (o *outbox) take() (line *queuedLine, closing bool) {
 	return line, o.closing
 }
 
-func (o *outbox) finish(batch []*queuedLine, err error) error {
-	for _, line := range batch {
-		if err != nil {
-			o.mu.Lock()
-			line.taken = line.offset < o.pipe.count
-			o.mu.Unlock()
-		} else if line.written != nil {
-			line.written()
-		}
+// stop drops the lines of a write that failed, those in the queue, and all later ones.
+func (o *outbox) stop(failed []*queuedLine) {
+	o.mu.Lock()
+	for _, line := range failed {
+		line.taken = line.offset < o.pipe.count
 	}
-	return err
+	dropped := slices.Concat(failed, o.queue)
+	o.queue = nil
+	close(o.closed)
+	o.mu.Unlock()
+	for _, line := range dropped {
+		line.finish(io.ErrClosedPipe)
+	}
 }

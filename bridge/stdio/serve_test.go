@@ -85,3 +85,26 @@ func TestQueueBehindAnUnreachableServerFailsTogether(t *testing.T) {
 		}
 	})
 }
+
+// The copies of a shared bridge have one Load between them.
+func TestClientThatHasGoneLeavesNothingInTheLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		server := funcServer(func(context.Context) (framing.JSON, error) {
+			time.Sleep(time.Duration(calls.Add(1)) * time.Second)
+			return "{}", nil
+		})
+		theirIn, in := io.Pipe()
+		defer in.Close()
+		out, theirOut := io.Pipe()
+		c := &Client{Server: bridge.Server{Modern: server}, Load: bridge.NewLoad(0), MaxMessage: 1 << 20, Log: slog.New(slog.DiscardHandler)}
+		go fmt.Fprint(in, strings.Repeat(modernCall+"\n", 3))
+		// By then one response is being written, one is in the queue, and one is yet to come.
+		time.AfterFunc(2500*time.Millisecond, func() { out.Close() })
+		_ = c.Serve(t.Context(), theirIn, theirOut)
+		time.Sleep(time.Minute)
+		if _, err := c.Load.Reserve(256 << 20); err != nil {
+			t.Error(err)
+		}
+	})
+}
