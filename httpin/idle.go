@@ -13,7 +13,7 @@ var errClientGone = framing.Errorf(framing.CodeUnavailable, "the client has gone
 
 // idleFor is zero while a call, a stream or a task is open. It needs the lock.
 func (s *session) idleFor() time.Duration {
-	if s.busy > 0 || s.tasks.any() || s.over.Err() != nil {
+	if s.busy > 0 || s.tasks.any() || s.life.Err() != nil {
 		return 0
 	}
 	return time.Since(s.lastActive)
@@ -31,7 +31,7 @@ func (s *session) expire() (lookAgain time.Duration) {
 	}
 	left := limit - s.idleFor()
 	if left <= 0 {
-		s.refuseRequests()
+		s.end(errSessionEnded)
 	}
 	gone := !connected && time.Since(s.lastActive) >= limit
 	s.mu.Unlock()
@@ -59,12 +59,12 @@ func (e *Endpoint) Reclaim() bool {
 	oldest.mu.Lock()
 	stillIdle := oldest.idleFor() >= giveWayAfter
 	if stillIdle {
-		oldest.refuseRequests()
+		oldest.end(errSessionEnded)
 	}
 	oldest.mu.Unlock()
 	if stillIdle {
 		e.Log.Info("ended an idle session to make room for a new client", "idle", longest.Round(time.Second))
-		oldest.close(errSessionEnded)
+		oldest.retire()
 	}
 	return true
 }

@@ -39,7 +39,7 @@ func (e *Endpoint) postLegacy(reply *stream, r *http.Request, m framing.Message)
 
 func (s *session) postRequest(reply *stream, r *http.Request, req framing.Message) {
 	s.attach(reply)
-	resp, err := s.client.Accept(s.calls, req, s.route(r), streamCaller{s, reply})()
+	resp, err := s.client.Accept(s.life, req, s.route(r), streamCaller{s, reply})()
 	s.detach(reply)
 	switch {
 	case resp.IsError() && err != nil && framing.DidNotRun(err) && s.ended() && !reply.started:
@@ -88,7 +88,7 @@ func (e *Endpoint) postBatch(reply *stream, r *http.Request, body string) {
 		return
 	}
 	s.attach(reply)
-	responses := s.client.AcceptBatch(s.calls, body, s.route(r), streamCaller{s, reply})()
+	responses := s.client.AcceptBatch(s.life, body, s.route(r), streamCaller{s, reply})()
 	s.detach(reply)
 	if responses != "" {
 		reply.finish(http.StatusOK, strings.NewReader(string(responses)), len(responses))
@@ -147,7 +147,8 @@ func (e *Endpoint) listenToSession(w http.ResponseWriter, r *http.Request) {
 	reply.flush()
 	select {
 	case <-ctx.Done():
-	case <-s.over.Done():
+	case <-s.life.Done():
+	case <-s.conn.Done():
 	}
 	s.detach(reply)
 	reply.finishSilently()
@@ -156,10 +157,7 @@ func (e *Endpoint) listenToSession(w http.ResponseWriter, r *http.Request) {
 func (e *Endpoint) deleteSession(w http.ResponseWriter, r *http.Request) {
 	if s := e.enterSession(w, r, ""); s != nil {
 		defer s.leave()
-		s.mu.Lock()
-		s.deleted = true
-		s.mu.Unlock()
-		s.close(errSessionEnded)
+		s.close(errSessionDeleted)
 		w.WriteHeader(http.StatusNoContent)
 	}
 }

@@ -3,6 +3,7 @@ package httpin
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -19,24 +20,27 @@ const maxSessions = 4096
 
 var errSessionEnded = framing.Errorf(framing.CodeUnavailable, "the session has ended; the call may have run")
 
+// errSessionDeleted reads the same, but is an end that the client has asked for.
+var errSessionDeleted = framing.Wrap(errSessionEnded)
+
 // A session is one legacy client's conversation. It is that conversation's unsolicited Caller.
 type session struct {
-	endpoint       *Endpoint
-	id, identity   string
-	conn           bridge.Conn
-	client         bridge.ClientEnd
-	calls          context.Context // not a request's: a legacy client that hangs up has not cancelled
-	endCalls       context.CancelCauseFunc
-	over           context.Context    // ends once its id is unknown
-	refuseRequests context.CancelFunc // ends over; it needs mu
+	endpoint     *Endpoint
+	id, identity string
+	conn         bridge.Conn
+	client       bridge.ClientEnd
 	mailbox
+
+	// life ends when we end the session, but not when conn does. Calls run under it, and not under
+	// their request's context: a legacy client that hangs up has not cancelled.
+	life context.Context
+	end  context.CancelCauseFunc // needs mu
 
 	mu         sync.Mutex
 	version    string // as the handshake agreed it
 	busy       int    // open HTTP requests
 	lastActive time.Time
 	listened   bool // its client has opened a GET stream
-	deleted    bool // its client has ended it
 	tasks      tasks
 }
 
@@ -52,14 +56,13 @@ func (e *Endpoint) openSession(ctx context.Context) (*session, error) {
 		}
 	}
 	s := &session{endpoint: e, id: rand.Text(), identity: bridge.Identity(ctx), busy: 1, tasks: tasks{}}
-	s.over, s.refuseRequests = context.WithCancel(context.Background())
 	s.client.Load, s.client.Log = e.Load, e.Log
 	conn, err := e.Server.Legacy(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 	s.conn = conn
-	s.calls, s.endCalls = context.WithCancelCause(bridge.WithIdentity(context.Background(), s.identity))
+	s.life, s.end = context.WithCancelCause(bridge.WithIdentity(context.Background(), s.identity))
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.sessions[s.id] = s
@@ -92,7 +95,7 @@ func (s *session) begin(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.version = version
-	if s.over.Err() == nil { // so Endpoint.Close has yet to wait
+	if s.life.Err() == nil { // so Endpoint.Close has yet to wait
 		s.endpoint.watching.Go(s.watch)
 	}
 }
@@ -103,11 +106,10 @@ func (s *session) watch() {
 		select {
 		case <-time.After(s.expire()):
 		case <-s.conn.Done():
-		case <-s.over.Done():
+		case <-s.life.Done():
 		}
 	}
-	s.retire()
-	s.conn.Close() // and not s.close: the open calls have their own error, with the exit status
+	s.retire() // and not s.close: the open calls have their own error, with the exit status
 }
 
 func (s *session) agreedVersion() string {
@@ -116,7 +118,7 @@ func (s *session) agreedVersion() string {
 	return s.version
 }
 
-func (s *session) ended() bool { return s.over.Err() != nil || wait.IsClosed(s.conn.Done()) }
+func (s *session) ended() bool { return s.life.Err() != nil || wait.IsClosed(s.conn.Done()) }
 
 func (s *session) enter() bool {
 	s.mu.Lock()
@@ -142,25 +144,24 @@ func (s *session) noteListening() {
 	s.listened = true
 }
 
-// retire makes the session's id unknown.
-func (s *session) retire() {
+func (s *session) close(cause error) {
 	s.mu.Lock()
-	s.refuseRequests()
-	deleted := s.deleted
+	s.end(cause)
 	s.mu.Unlock()
-	s.client.Leave(errSessionEnded)
-	s.empty()
-	s.endpoint.mu.Lock()
-	defer s.endpoint.mu.Unlock()
-	if s.endpoint.sessions[s.id] == s && !deleted {
-		s.endpoint.ended.Put(s.id, s, 0)
-	}
-	delete(s.endpoint.sessions, s.id)
+	s.retire()
 }
 
-func (s *session) close(cause error) {
-	s.endCalls(cause)
-	s.retire()
+// retire releases what an ended session holds.
+func (s *session) retire() {
+	s.client.Leave(errSessionEnded)
+	s.empty()
+	e := s.endpoint
+	e.mu.Lock()
+	if e.sessions[s.id] == s && !errors.Is(context.Cause(s.life), errSessionDeleted) {
+		e.ended.Put(s.id, s, 0)
+	}
+	delete(e.sessions, s.id)
+	e.mu.Unlock()
 	s.conn.Close()
 }
 
