@@ -84,13 +84,11 @@ func (e *Endpoint) Close() {
 }
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch modern := saysModern(r); {
+	switch {
 	case r.Method == http.MethodPost:
 		e.post(w, r)
-	case r.Method == http.MethodGet && !modern:
-		e.listenToSession(w, r)
-	case r.Method == http.MethodDelete && !modern:
-		e.deleteSession(w, r)
+	case (r.Method == http.MethodGet || r.Method == http.MethodDelete) && !saysModern(r):
+		e.serveSession(e.newStream(w, r), r, framing.Message{}, "")
 	default:
 		w.Header().Set("Allow", "POST")
 		http.Error(w, "mcp-bridge: use POST; only a legacy session has GET and DELETE", http.StatusMethodNotAllowed)
@@ -116,18 +114,19 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 	}
 	defer free()
 	if framing.IsBatch(body) {
-		e.postBatch(reply, r, body)
+		e.serveSession(reply, r, framing.Message{}, body)
 		return
 	}
 	m, err := framing.Parse(body)
-	if err != nil {
+	switch {
+	case err != nil:
 		e.refuse(w, r, err)
-		return
-	}
-	if m.IsModern() || saysModern(r) {
+	case m.IsModern() || saysModern(r):
 		e.postModern(reply, r, framing.TraceToMeta(m, r.Header))
-	} else {
-		e.postLegacy(reply, r, m)
+	case m.IsRequest() && m.Method() == framing.Initialize:
+		e.initialize(reply, r, m)
+	default:
+		e.serveSession(reply, r, m, "")
 	}
 }
 

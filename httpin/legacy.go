@@ -12,29 +12,40 @@ import (
 // lastBatchVersion is the last revision whose clients may send batches.
 const lastBatchVersion = "2025-03-26"
 
-func (e *Endpoint) postLegacy(reply *stream, r *http.Request, m framing.Message) {
-	if m.IsRequest() && m.Method() == framing.Initialize {
-		e.initialize(reply, r, m)
+// serveSession serves a GET, a DELETE, or the POST of a batch or else of m. The request's
+// session counts as busy meanwhile.
+func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Message, batch string) {
+	if r.Header.Get(framing.HeaderSession) == "" {
+		writeError(reply.w, http.StatusBadRequest, m.ID(), framing.Errorf(framing.CodeInvalidRequest,
+			"no Mcp-Session-Id header; POST initialize first, or name version %s in _meta (this is Streamable HTTP, not HTTP+SSE)", framing.ModernVersion))
 		return
 	}
-	if resp, lost := e.lostState(r, m); lost {
-		reply.finish(http.StatusOK, resp, resp.Len())
-		return
-	}
-	s := e.enterSession(reply.w, r, m.ID())
-	if s == nil {
+	s := e.find(r)
+	if s == nil || !s.enter() {
+		e.refuseEnded(reply, r, s, m)
 		return
 	}
 	defer s.leave()
-	if m.IsRequest() {
+	switch version := r.Header.Get(framing.HeaderVersion); {
+	case version != "" && !framing.IsLegacyVersion(version) && version != s.agreedVersion():
+		writeError(reply.w, http.StatusBadRequest, m.ID(), framing.Errorf(framing.CodeInvalidRequest,
+			"unsupported MCP-Protocol-Version %q; send the one that initialize returned", version))
+	case r.Method == http.MethodGet:
+		s.listen(reply)
+	case r.Method == http.MethodDelete:
+		s.close(errSessionDeleted)
+		reply.w.WriteHeader(http.StatusNoContent)
+	case batch != "":
+		s.postBatch(reply, r, batch)
+	case m.IsRequest():
 		s.postRequest(reply, r, m)
-		return
+	default:
+		var err error
+		if job := s.client.Accept(r.Context(), m, s.route(r), s); job != nil {
+			_, err = job()
+		}
+		acknowledge(reply.w, err)
 	}
-	var err error
-	if job := s.client.Accept(r.Context(), m, s.route(r), s); job != nil {
-		_, err = job()
-	}
-	acknowledge(reply.w, err)
 }
 
 func (s *session) postRequest(reply *stream, r *http.Request, req framing.Message) {
@@ -43,11 +54,7 @@ func (s *session) postRequest(reply *stream, r *http.Request, req framing.Messag
 	s.detach(reply)
 	switch {
 	case resp.IsError() && err != nil && framing.DidNotRun(err) && s.ended() && !reply.started:
-		if resp, lost := s.endpoint.lostState(r, req); lost {
-			reply.finish(http.StatusOK, resp, resp.Len())
-			return
-		}
-		sessionNotFound(reply.w) // which tells the client that it may send the request again
+		s.endpoint.refuseEnded(reply, r, s, req)
 	case resp.IsResponse():
 		reply.finish(http.StatusOK, &resp, resp.Len())
 	default:
@@ -76,12 +83,7 @@ func (e *Endpoint) initialize(reply *stream, r *http.Request, req framing.Messag
 	reply.finish(http.StatusOK, resp, resp.Len())
 }
 
-func (e *Endpoint) postBatch(reply *stream, r *http.Request, body string) {
-	s := e.enterSession(reply.w, r, "")
-	if s == nil {
-		return
-	}
-	defer s.leave()
+func (s *session) postBatch(reply *stream, r *http.Request, body string) {
 	if s.agreedVersion() > lastBatchVersion {
 		writeError(reply.w, http.StatusBadRequest, "", framing.Errorf(framing.CodeInvalidRequest,
 			"batches ended with revision %s; send one message in each request", lastBatchVersion))
@@ -123,24 +125,18 @@ func (p posted) Notify(ctx context.Context, n framing.Message) error {
 	return p.session.conn.Notify(ctx, framing.TraceToMeta(n, p.post.Header))
 }
 
-func (e *Endpoint) listenToSession(w http.ResponseWriter, r *http.Request) {
-	s := e.enterSession(w, r, "")
-	if s == nil {
-		return
-	}
-	defer s.leave()
-	reply := e.newStream(w, r)
+func (s *session) listen(reply *stream) {
 	if !reply.accepts.events {
-		http.Error(w, "mcp-bridge: the Accept header of a GET must allow "+typeEvents, http.StatusNotAcceptable)
+		http.Error(reply.w, "mcp-bridge: the Accept header of a GET must allow "+typeEvents, http.StatusNotAcceptable)
 		return
 	}
-	leave, err := e.Load.Admit(true)
+	leave, err := s.endpoint.Load.Admit(true)
 	if err != nil {
-		overloaded(w, err)
+		overloaded(reply.w, err)
 		return
 	}
 	defer leave()
-	ctx, release := e.listenOn(reply)
+	ctx, release := s.endpoint.listenOn(reply)
 	defer release()
 	s.noteListening()
 	s.attach(reply)
@@ -152,39 +148,4 @@ func (e *Endpoint) listenToSession(w http.ResponseWriter, r *http.Request) {
 	}
 	s.detach(reply)
 	reply.finishSilently()
-}
-
-func (e *Endpoint) deleteSession(w http.ResponseWriter, r *http.Request) {
-	if s := e.enterSession(w, r, ""); s != nil {
-		defer s.leave()
-		s.close(errSessionDeleted)
-		w.WriteHeader(http.StatusNoContent)
-	}
-}
-
-// enterSession returns the request's session, which counts as busy until leave. If there
-// is none, it has replied.
-func (e *Endpoint) enterSession(w http.ResponseWriter, r *http.Request, id framing.JSON) *session {
-	if r.Header.Get(framing.HeaderSession) == "" {
-		writeError(w, http.StatusBadRequest, id, framing.Errorf(framing.CodeInvalidRequest,
-			"no Mcp-Session-Id header; POST initialize first, or name version %s in _meta (this is Streamable HTTP, not HTTP+SSE)", framing.ModernVersion))
-		return nil
-	}
-	s := e.find(r)
-	if s == nil || !s.enter() {
-		sessionNotFound(w)
-		return nil
-	}
-	if version := r.Header.Get(framing.HeaderVersion); version != "" && !framing.IsLegacyVersion(version) && version != s.agreedVersion() {
-		s.leave()
-		writeError(w, http.StatusBadRequest, id, framing.Errorf(framing.CodeInvalidRequest,
-			"unsupported MCP-Protocol-Version %q; send the one that initialize returned", version))
-		return nil
-	}
-	return s
-}
-
-// sessionNotFound is plain text: with a JSON-RPC body, some clients would not start over.
-func sessionNotFound(w http.ResponseWriter) {
-	http.Error(w, "mcp-bridge: session not found; send initialize to start a new one", http.StatusNotFound)
 }
