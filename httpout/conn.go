@@ -35,20 +35,19 @@ type conn struct {
 	listening sync.Once
 	closing   sync.Once
 
-	mu    sync.Mutex // is taken before the link's
+	mu    sync.Mutex
 	state legacyState
-
-	streaming bool           // a GET stream is open, or being opened
-	accepted  []framing.JSON // the ids of calls whose response is to come on it
 
 	cancelsOver chan struct{} // closed when all cancellations so far have been sent; Close waits for it
 }
 
-// legacyState is what a legacy handshake has settled.
+// legacyState is what a legacy handshake has set up.
 type legacyState struct {
 	begun            bool     // the server has taken initialize
 	session, version string   // as they go into headers
 	endpoint         *url.URL // where HTTP+SSE takes its POSTs
+
+	streamEnded <-chan struct{} // closed with the GET stream that is open or being opened; nil if there is none
 }
 
 func (c *conn) legacy() legacyState {

@@ -1,14 +1,13 @@
 package httpout
 
 import (
+	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
 	"mcp-bridge/bridge"
-	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
 
@@ -44,10 +43,10 @@ type listener struct {
 
 // attempt listens until the stream breaks, and reports whether to give up.
 func (l *listener) attempt() (done bool) {
-	l.mu.Lock()
-	l.streaming = true
-	l.mu.Unlock()
-	defer l.failAccepted()
+	ended := make(chan struct{})
+	defer close(ended)
+	l.update(func(s *legacyState) { s.streamEnded = ended })
+	defer l.update(func(s *legacyState) { s.streamEnded = nil })
 	for {
 		resp, err := l.get(l.usable, l.at)
 		l.answered()
@@ -87,26 +86,13 @@ func (l *listener) refused(r refusal) (done bool) {
 	return r.aboutMessage() && r.StatusCode != http.StatusConflict || r.StatusCode == http.StatusNotImplemented
 }
 
-// expectOnStream leaves x open for a server that has answered 202, and puts the response on the
-// GET stream, as the Ruby SDK did. It reports false if there is no such stream.
-func (c *conn) expectOnStream(x *bridge.Exchange) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.streaming || x.Request.IsModern() {
-		return false
+// awaitOnStream waits for a response that is to come on the GET stream. It may be lost with that.
+func (c *conn) awaitOnStream(ctx context.Context, x *bridge.Exchange, streamEnded <-chan struct{}) error {
+	select {
+	case <-x.Done():
+		return nil
+	case <-streamEnded:
+	case <-ctx.Done():
 	}
-	c.accepted = slices.DeleteFunc(c.accepted, func(id framing.JSON) bool { return !c.link.Awaits(id) })
-	c.accepted = append(c.accepted, x.Request.ID())
-	return true
-}
-
-// failAccepted ends the calls that still waited for the stream, whose responses may be lost with it.
-func (l *listener) failAccepted() {
-	l.mu.Lock()
-	accepted := l.accepted
-	l.streaming, l.accepted = false, nil
-	l.mu.Unlock()
-	for _, id := range accepted {
-		l.link.Deliver(framing.NewError(id, l.remote.broken(errStreamEnded)), nil)
-	}
+	return c.remote.broken(errStreamEnded)
 }

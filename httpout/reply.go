@@ -46,8 +46,8 @@ func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Res
 	if x.Settled() {
 		return nil, nil
 	}
-	if resp.StatusCode == http.StatusAccepted && c.expectOnStream(x) {
-		return nil, nil
+	if ended := c.legacy().streamEnded; ended != nil && resp.StatusCode == http.StatusAccepted && !x.Request.IsModern() {
+		return nil, c.awaitOnStream(ctx, x, ended) // where the Ruby SDK used to put the response
 	}
 	return nil, unavailable("%s answered HTTP %d (%.60q, %d bytes) without a valid response to this request; the call may have run",
 		c.remote.origin, resp.StatusCode, resp.Header.Get("Content-Type"), len(body)).
