@@ -80,18 +80,13 @@ func (c *conn) readStream(ctx context.Context, x *bridge.Exchange, resp *http.Re
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
-			return nil, framing.BadResponse(bad)
-		}
-		if errors.Is(err, errEndpointEvent) {
-			return nil, unavailable("%s %w", c.remote.origin, err).WithOutcome(framing.Rejected)
-		}
 		idle++
 		if at.lastID != before || at.retry > 0 {
 			idle = 0
 		}
-		if x.Request.IsModern() || at.lastID == "" || idle > maxIdleResumes || ctx.Err() != nil {
-			return nil, c.remote.broken(err)
+		resumable := failedInTransport(err) && !x.Request.IsModern() && at.lastID != ""
+		if !resumable || idle > maxIdleResumes || ctx.Err() != nil {
+			return nil, err
 		}
 		if err := wait.Sleep(ctx, max(at.retry, shortestPause<<idle)); err != nil {
 			return nil, err
@@ -114,12 +109,10 @@ func (c *conn) get(ctx context.Context, at cursor) (*http.Response, error) {
 	return c.remote.send(c.traced(ctx), http.MethodGet, c.remote.URL, h, "")
 }
 
-var (
-	errStreamEnded   = errors.New("the stream ended")
-	errEndpointEvent = errors.New("opened an HTTP+SSE stream instead of answering")
-)
+var errStreamEnded = errors.New("the stream ended")
 
-// readEvents delivers events until the stream ends, or via, which may be nil, is settled.
+// readEvents delivers events until the stream ends, or via, which may be nil, is settled. Its error is
+// that of a call which waited for them.
 func (c *conn) readEvents(resp *http.Response, via *bridge.Exchange, at *cursor) error {
 	events := framing.NewEventReader(resp.Body, c.remote.MaxMessage)
 	defer events.Release()
@@ -136,14 +129,14 @@ func (c *conn) deliverEvents(events *framing.EventReader, via *bridge.Exchange) 
 		case tooLarge:
 			c.link.Reject(bad)
 			if via != nil && !bad.Request && bad.ID == "" {
-				return bad // most likely the response, so there is nothing to wait for
+				return framing.BadResponse(bad) // most likely the response, so there is nothing to wait for
 			}
 		case errors.Is(err, io.EOF):
-			return errStreamEnded
+			return c.remote.broken(errStreamEnded)
 		case err != nil:
-			return err
+			return c.remote.broken(err)
 		case event.Type == "endpoint" && via != nil:
-			return errEndpointEvent
+			return unavailable("%s opened an HTTP+SSE stream instead of answering", c.remote.origin).WithOutcome(framing.Rejected)
 		case event.Type == "" || event.Type == "message":
 			understood := c.link.Receive(event.Data, via)
 			if !understood {

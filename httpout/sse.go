@@ -67,7 +67,7 @@ func (c *conn) openSSE(opening context.Context) (opened bool, err error) {
 	c.startReader(func() {
 		defer release()
 		err := c.deliverEvents(events, nil)
-		c.link.End(c.remote.broken(err))
+		c.link.End(err)
 	})
 	return true, nil
 }
