@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -67,8 +66,7 @@ func (b *breaker) guard(ctx context.Context, request func() error) error {
 	}
 	if trialAt != nil {
 		// A trial that outlasts the retries has got through. Its tool may run for an hour.
-		once, done := new(sync.Once), report
-		report = func(err error) { once.Do(func() { done(err) }) }
+		// The circuit closes then, and ignores the second report as one from an earlier state.
 		defer time.AfterFunc(2*retryFor+time.Second, func() { report(nil) }).Stop()
 	}
 	err = request()
