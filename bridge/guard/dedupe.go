@@ -34,19 +34,15 @@ type dedupe struct {
 	mu      sync.Mutex // makes one change of the three below; taken before a bounded.Map's own
 	running map[bounded.Key]*keyedRun
 	used    *bounded.Map[bounded.Key, keyUse]
-	results *bounded.Map[bounded.Key, keptResult] // of those that have ended
+	// The responses of runs that have ended. As text they take a fraction of a Message's memory, and none of the collector's time.
+	results *bounded.Map[bounded.Key, string]
 }
 
 // A keyUse is what an idempotency key was spent on.
 type keyUse struct {
 	call     [sha256.Size]byte // the tool and its arguments
 	finished bool              // or else it waits for a retry with input
-}
-
-// A keptResult is how a run ended. As text it takes a fraction of a Message's memory, and none of the collector's time.
-type keptResult struct {
-	resp string
-	err  error
+	err      error             // why it has no response, though it may have run
 }
 
 // A keyedRun is a call that goes on when its caller leaves.
@@ -61,7 +57,7 @@ func newDedupe() *dedupe {
 	d := &dedupe{
 		running: map[bounded.Key]*keyedRun{},
 		used:    bounded.New[bounded.Key, keyUse](keyLifetime, maxKeys*bounded.EntrySize),
-		results: bounded.New[bounded.Key, keptResult](keyLifetime, maxResultBytes),
+		results: bounded.New[bounded.Key, string](keyLifetime, maxResultBytes),
 	}
 	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	return d
@@ -129,7 +125,7 @@ func (d *dedupe) join(ctx context.Context, id bounded.Key, c *call, caller bridg
 		return r, nil
 	case used && (earlier.finished || !c.req.IsRetry()):
 		c.repeat = true
-		return d.replay(id)
+		return d.replay(id, earlier)
 	case d.ctx.Err() != nil:
 		return nil, context.Cause(d.ctx)
 	case len(d.running) >= maxRunning:
@@ -146,16 +142,16 @@ func (d *dedupe) join(ctx context.Context, id bounded.Key, c *call, caller bridg
 	return r, nil
 }
 
-func (d *dedupe) replay(id bounded.Key) (*keyedRun, error) {
+func (d *dedupe) replay(id bounded.Key, earlier keyUse) (*keyedRun, error) {
+	if earlier.err != nil {
+		return nil, framing.Failf("the call with this %s may have run, so it is not sent again; it ended with: %w", keyArgument, earlier.err)
+	}
 	kept, ok := d.results.Get(id)
 	if !ok {
 		return nil, advise("the call with this %s has already run, and its result is no longer kept", keyArgument)
 	}
-	if kept.err != nil {
-		return nil, framing.Failf("the call with this %s may have run, so it is not sent again; it ended with: %w", keyArgument, kept.err)
-	}
 	r := &keyedRun{done: make(chan struct{})}
-	r.resp, r.err = framing.Parse(kept.resp)
+	r.resp, r.err = framing.Parse(kept)
 	close(r.done)
 	return r, nil
 }
@@ -169,9 +165,9 @@ func (d *dedupe) finish(id bounded.Key, r *keyedRun) {
 	if framing.DidNotRun(r.err) || asksForRetry(r.resp) {
 		return
 	}
-	d.used.Put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput()}, 0)
+	d.used.Put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput(), err: r.err}, 0)
 	d.results.Take(id) // an earlier round's question
 	if size := r.resp.Len(); size <= maxResultBytes/4 {
-		d.results.Put(id, keptResult{r.resp.String(), r.err}, size)
+		d.results.Put(id, r.resp.String(), size)
 	}
 }

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -88,6 +89,17 @@ func TestAKeyOutlastsItsResult(t *testing.T) {
 	}
 	expect(t, server, "", countCall(`{"idempotency_key":0}`), "already run")
 	expect(t, server, "", countCall(`{"idempotency_key":1}`), "run 2")
+}
+
+func TestACallWithNoAnswerIsNeverSaidToHaveRun(t *testing.T) {
+	peer, req := &counter{err: errors.New("timed out")}, countCall(`{"idempotency_key":"k"}`)
+	server := guardedBy(t, Config{Dedupe: true}).Wrap(Listed{}, bridge.Server{Modern: peer})
+	expect(t, server, "", req, "timed out")
+	peer.err, peer.padding = nil, strings.Repeat(" ", 14<<20)
+	for i := range 5 { // these leave no room for earlier results
+		expect(t, server, "", countCall(fmt.Sprintf(`{"idempotency_key":%d}`, i)), fmt.Sprint("run ", i+2))
+	}
+	expect(t, server, "", req, "may have run, so it is not sent again; it ended with: timed out")
 }
 
 func TestACallThatWasNotSentFreesItsKey(t *testing.T) {
