@@ -226,6 +226,23 @@ func TestHostThatClaimsThePinnedNameGetsNothing(t *testing.T) {
 	}
 }
 
+func TestEachEndpointThatGetsASecretMustBeAtThePinnedIssuer(t *testing.T) {
+	for _, endpoint := range []string{"token_endpoint", "device_authorization_endpoint", "revocation_endpoint"} {
+		t.Run(endpoint, func(t *testing.T) {
+			r := newRig(t, options{MetadataPath: "/nowhere"})
+			claimant := authmock.Start(t, options{Issuer: func(m *authmock.Mock, doc map[string]any) {
+				clear(doc)
+				doc["issuer"], doc["token_endpoint"] = r.Issuer, r.Issuer+"/token"
+				doc[endpoint] = m.Issuer + "/taken"
+			}})
+			r.Set(func(o *options) { o.Resource = set("authorization_servers", []string{claimant.Issuer}) })
+			cfg := configured
+			cfg.Issuer = r.Issuer
+			refused(t, r.post(r.start(cfg), "call"), "does not confirm")
+		})
+	}
+}
+
 func TestSecretStaysWithItsIssuerAcrossServers(t *testing.T) {
 	r := newRig(t, options{})
 	r.works(r.start(configured))
