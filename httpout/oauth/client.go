@@ -91,10 +91,7 @@ func (t *Transport) register(ctx context.Context, p *plan, c client) (client, er
 	if slices.Contains(p.AuthMethods, secretPost) {
 		c.AuthMethod = secretPost
 	}
-	body, err := json.Marshal(registration(p, c))
-	if err != nil {
-		return c, err
-	}
+	body, _ := json.Marshal(registration(p, c)) // strings always encode
 	got, err := t.post(ctx, p.RegistrationEndpoint, http.Header{"Content-Type": {"application/json"}}, string(body))
 	if err == nil && got.text("client_id") == "" {
 		err = errors.New("the answer has no client_id")

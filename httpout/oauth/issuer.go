@@ -3,6 +3,7 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -43,12 +44,8 @@ func (t *Transport) postAs(ctx context.Context, c client, endpoint string, form 
 		return nil, err
 	}
 	req := http.Request{Header: http.Header{"Content-Type": {formType}}}
-	sent := url.Values{}
-	for name, values := range form {
-		if form.Get(name) != "" {
-			sent[name] = values
-		}
-	}
+	sent := maps.Clone(form)
+	maps.DeleteFunc(sent, func(name string, _ []string) bool { return form.Get(name) == "" })
 	switch {
 	case secret == "":
 		sent.Set("client_id", c.ID)
