@@ -26,6 +26,7 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 		return
 	}
 	defer s.leave()
+	p := &posted{s, reply, r}
 	switch version := r.Header.Get(framing.HeaderVersion); {
 	case version != "" && !framing.IsLegacyVersion(version) && version != s.agreedVersion():
 		writeError(reply.w, http.StatusBadRequest, m.ID(), framing.Errorf(framing.CodeInvalidRequest,
@@ -36,29 +37,29 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 		s.close(errSessionDeleted)
 		reply.w.WriteHeader(http.StatusNoContent)
 	case batch != "":
-		s.postBatch(reply, r, batch)
+		p.serveBatch(batch)
 	case m.IsRequest():
-		s.postRequest(reply, r, m)
+		p.serveRequest(m)
 	default:
 		var err error
-		if job := s.client.Accept(r.Context(), m, s.route(r), s); job != nil {
+		if job := s.client.Accept(r.Context(), m, p.route, p); job != nil {
 			_, err = job()
 		}
 		acknowledge(reply.w, err)
 	}
 }
 
-func (s *session) postRequest(reply *stream, r *http.Request, req framing.Message) {
-	s.attach(reply)
-	resp, err := s.client.Accept(s.life, req, s.route(r), streamCaller{s, reply})()
-	s.detach(reply)
+func (p *posted) serveRequest(req framing.Message) {
+	p.attach(p.reply)
+	resp, err := p.client.Accept(p.life, req, p.route, p)()
+	p.detach(p.reply)
 	switch {
-	case resp.IsError() && err != nil && framing.DidNotRun(err) && s.ended() && !reply.started:
-		s.endpoint.refuseEnded(reply, r, s, req)
+	case resp.IsError() && err != nil && framing.DidNotRun(err) && p.ended() && !p.reply.started:
+		p.endpoint.refuseEnded(p.reply, p.request, p.session, req)
 	case resp.IsResponse():
-		reply.finish(http.StatusOK, &resp, resp.Len())
+		p.reply.finish(http.StatusOK, &resp, resp.Len())
 	default:
-		reply.finishSilently()
+		p.reply.finishSilently()
 	}
 }
 
@@ -70,9 +71,10 @@ func (e *Endpoint) initialize(reply *stream, r *http.Request, req framing.Messag
 	}
 	defer s.leave()
 	reply.w.Header().Set(framing.HeaderSession, s.id)
+	p := &posted{s, reply, r}
 	s.attach(reply)
 	// If this client hangs up, nobody can use the session.
-	resp, _ := e.call(r.Context(), s.conn, framing.TraceToMeta(req, r.Header), streamCaller{s, reply})
+	resp, _ := e.call(r.Context(), p, req, p)
 	s.detach(reply)
 	if resp.IsError() {
 		s.close(errSessionEnded)
@@ -83,46 +85,20 @@ func (e *Endpoint) initialize(reply *stream, r *http.Request, req framing.Messag
 	reply.finish(http.StatusOK, resp, resp.Len())
 }
 
-func (s *session) postBatch(reply *stream, r *http.Request, body string) {
-	if s.agreedVersion() > lastBatchVersion {
-		writeError(reply.w, http.StatusBadRequest, "", framing.Errorf(framing.CodeInvalidRequest,
+func (p *posted) serveBatch(batch string) {
+	if p.agreedVersion() > lastBatchVersion {
+		writeError(p.reply.w, http.StatusBadRequest, "", framing.Errorf(framing.CodeInvalidRequest,
 			"batches ended with revision %s; send one message in each request", lastBatchVersion))
 		return
 	}
-	s.attach(reply)
-	responses := s.client.AcceptBatch(s.life, body, s.route(r), streamCaller{s, reply})()
-	s.detach(reply)
+	p.attach(p.reply)
+	responses := p.client.AcceptBatch(p.life, batch, p.route, p)()
+	p.detach(p.reply)
 	if responses != "" {
-		reply.finish(http.StatusOK, strings.NewReader(string(responses)), len(responses))
-	} else if !reply.started {
-		reply.w.WriteHeader(http.StatusAccepted)
+		p.reply.finish(http.StatusOK, strings.NewReader(string(responses)), len(responses))
+	} else if !p.reply.started {
+		p.reply.w.WriteHeader(http.StatusAccepted)
 	}
-}
-
-// route sends the messages of one POST to the session's conversation.
-func (s *session) route(r *http.Request) bridge.Route {
-	return func(m framing.Message) (bridge.Peer, error) {
-		if m.IsRequest() && (m.Method() == framing.Initialize || m.IsModern()) {
-			return nil, framing.Errorf(framing.CodeInvalidRequest, "this request cannot be part of a batch; send it alone")
-		}
-		return posted{s, r}, nil
-	}
-}
-
-// posted is a session's conversation, for the messages of one POST.
-type posted struct {
-	session *session
-	post    *http.Request
-}
-
-func (p posted) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	resp, err := p.session.conn.Call(ctx, framing.TraceToMeta(req, p.post.Header), caller)
-	p.session.followTask(req, resp)
-	return resp, err
-}
-
-func (p posted) Notify(ctx context.Context, n framing.Message) error {
-	return p.session.conn.Notify(ctx, framing.TraceToMeta(n, p.post.Header))
 }
 
 func (s *session) listen(reply *stream) {
@@ -148,4 +124,40 @@ func (s *session) listen(reply *stream) {
 	}
 	s.detach(reply)
 	reply.finishSilently()
+}
+
+// posted is one POST in a session. It is the Peer of the messages in it, and their Caller.
+type posted struct {
+	*session
+	reply   *stream
+	request *http.Request
+}
+
+// route is a bridge.Route.
+func (p *posted) route(m framing.Message) (bridge.Peer, error) {
+	if m.IsRequest() && (m.Method() == framing.Initialize || m.IsModern()) {
+		return nil, framing.Errorf(framing.CodeInvalidRequest, "this request cannot be part of a batch; send it alone")
+	}
+	return p, nil
+}
+
+func (p *posted) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	resp, err := p.conn.Call(ctx, framing.TraceToMeta(req, p.request.Header), caller)
+	p.followTask(req, resp)
+	return resp, err
+}
+
+func (p *posted) Notify(ctx context.Context, n framing.Message) error {
+	return p.conn.Notify(ctx, framing.TraceToMeta(n, p.request.Header))
+}
+
+// Tell sends what is about a request on that request's stream, while it can.
+func (p *posted) Tell(m framing.Message) {
+	if !p.reply.offer(m) {
+		p.post(m)
+	}
+}
+
+func (p *posted) Ask(ctx context.Context, question framing.Message) bridge.Wait {
+	return p.client.Ask(ctx, question, p.Tell)
 }

@@ -178,19 +178,3 @@ func (s *session) Ask(ctx context.Context, question framing.Message) bridge.Wait
 
 // Reached implements bridge.Caller.
 func (s *session) Reached(bridge.Stage) {}
-
-// A streamCaller sends what is about one request on that request's stream, while it can.
-type streamCaller struct {
-	*session
-	stream *stream
-}
-
-func (c streamCaller) Tell(m framing.Message) {
-	if !c.stream.offer(m) {
-		c.post(m)
-	}
-}
-
-func (c streamCaller) Ask(ctx context.Context, question framing.Message) bridge.Wait {
-	return c.client.Ask(ctx, question, c.Tell)
-}
