@@ -26,7 +26,7 @@ func (s *session) expire() (lookAgain time.Duration) {
 	connected := s.isConnected()
 	s.mu.Lock()
 	limit := e.SessionIdle
-	if s.listened {
+	if s.listened.Load() {
 		limit = e.AbandonedAfter
 	}
 	left := limit - s.idleFor()

@@ -114,7 +114,7 @@ func (s *session) listen(reply *stream) {
 	defer leave()
 	ctx, release := s.endpoint.listenOn(reply)
 	defer release()
-	s.noteListening()
+	s.listened.Store(true)
 	s.attach(reply)
 	reply.flush()
 	select {
@@ -123,7 +123,6 @@ func (s *session) listen(reply *stream) {
 	case <-s.conn.Done():
 	}
 	s.detach(reply)
-	reply.finishSilently()
 }
 
 // posted is one POST in a session. It is the Peer of the messages in it, and their Caller.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -29,6 +30,7 @@ type session struct {
 	id, identity string
 	conn         bridge.Conn
 	client       bridge.ClientEnd
+	listened     atomic.Bool // its client has opened a GET stream
 	mailbox
 
 	// life ends when we end the session, but not when conn does. Calls run under it, and not under
@@ -40,7 +42,6 @@ type session struct {
 	version    string // as the handshake agreed it
 	busy       int    // open HTTP requests
 	lastActive time.Time
-	listened   bool // its client has opened a GET stream
 	tasks      tasks
 }
 
@@ -136,12 +137,6 @@ func (s *session) leave() {
 	defer s.mu.Unlock()
 	s.busy--
 	s.lastActive = time.Now()
-}
-
-func (s *session) noteListening() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.listened = true
 }
 
 func (s *session) close(cause error) {

@@ -26,6 +26,8 @@ var headerJSON = []string{typeJSON}
 // A goroutine writes the queue while there is one, and the handler writes the response
 // after that goroutine has finished: the two never write together.
 type stream struct {
+	bridge.Caller // Nobody, for all but Tell: a modern stream carries no requests
+
 	w       http.ResponseWriter
 	request context.Context
 	accepts accepted
@@ -49,7 +51,7 @@ type stream struct {
 }
 
 func (e *Endpoint) newStream(w http.ResponseWriter, r *http.Request) *stream {
-	return &stream{w: w, request: r.Context(), accepts: acceptedBy(r), load: e.Load}
+	return &stream{Caller: bridge.Nobody, w: w, request: r.Context(), accepts: acceptedBy(r), load: e.Load}
 }
 
 // open starts the keep-alives. close or finish must follow.
@@ -95,14 +97,6 @@ func (s *stream) offer(m framing.Message) bool {
 
 // Tell implements bridge.Caller for a modern request.
 func (s *stream) Tell(n framing.Message) { s.offer(n) }
-
-// Ask implements bridge.Caller. A modern stream carries no requests.
-func (s *stream) Ask(ctx context.Context, question framing.Message) bridge.Wait {
-	return bridge.Nobody.Ask(ctx, question)
-}
-
-// Reached implements bridge.Caller.
-func (s *stream) Reached(bridge.Stage) {}
 
 func (s *stream) drain() {
 	for batch := s.take(nil, true); batch != nil; batch = s.take(batch, false) {
