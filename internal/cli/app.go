@@ -35,12 +35,14 @@ func Run(stop, abort context.Context, args []string) int {
 
 func run(stop, abort context.Context, args []string) error {
 	c, err := parse(args)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if c.printout != "" {
+	case c.printout != "":
 		_, err = fmt.Print(c.printout)
 		return err
+	case c.options == nil:
+		return c.print(c.args)
 	}
 	if err := c.read(); err != nil {
 		return err
@@ -52,7 +54,17 @@ func run(stop, abort context.Context, args []string) error {
 type command struct {
 	name, summary string
 	usage, about  string // for its help
-	options       options
+
+	// It has one of these.
+	options options
+	print   func(args []string) error // all that a command without flags does
+}
+
+// define defines the command's flags, if it has any.
+func (cmd command) define(c *commandLine) {
+	if cmd.options != nil {
+		cmd.options.define(c)
+	}
 }
 
 // options are one command's flags and arguments.
@@ -62,27 +74,6 @@ type options interface {
 	// read takes the arguments, and checks the flags against each other. It does no work.
 	read(c *commandLine) error
 	run(stop, abort context.Context) error
-}
-
-// A printer is the options of a command that has no flags, and prints one text.
-type printer struct {
-	text func(args []string) (string, error)
-	args []string
-}
-
-func (p *printer) define(*commandLine) {}
-
-func (p *printer) read(c *commandLine) error {
-	p.args = c.args
-	return nil
-}
-
-func (p *printer) run(_, _ context.Context) error {
-	text, err := p.text(p.args)
-	if err == nil {
-		_, err = fmt.Print(text)
-	}
-	return err
 }
 
 // commands returns them with fresh options.

@@ -103,7 +103,7 @@ func parse(args []string) (*commandLine, error) {
 	}
 	for _, cmd := range commands() {
 		if cmd.name == name {
-			c = newCommandLine(cmd, cmd.options.define)
+			c = newCommandLine(cmd, cmd.define)
 			return c, c.parse(rest)
 		}
 	}

@@ -54,14 +54,15 @@ func completionCommand() command {
 		summary: "print a script that completes commands and flags in a shell",
 		usage:   "mcp-bridge completion bash|zsh|fish|powershell",
 		about:   "Examples:\n  source <(mcp-bridge completion bash)\n  mcp-bridge completion powershell | Out-String | Invoke-Expression",
-		options: &printer{text: completionScript},
+		print:   printCompletion,
 	}
 }
 
-func completionScript(args []string) (string, error) {
+func printCompletion(args []string) error {
 	name := strings.Join(args, " ")
 	if name == "fish" {
-		return fishCompletion(), nil
+		_, err := fmt.Print(fishCompletion())
+		return err
 	}
 	const posixCase = "\t\t%s) choices=%q ;;\n"
 	shell, known := map[string]struct{ script, oneCase string }{
@@ -70,7 +71,7 @@ func completionScript(args []string) (string, error) {
 		"powershell": {powerShellCompletion, "\t\t%q { $choices = %q }\n"},
 	}[name]
 	if !known {
-		return "", usageError("completion needs the name of a shell").WithHint("use bash, zsh, fish or powershell")
+		return usageError("completion needs the name of a shell").WithHint("use bash, zsh, fish or powershell")
 	}
 	var names []string
 	var cases strings.Builder
@@ -80,12 +81,13 @@ func completionScript(args []string) (string, error) {
 		if cmd.name == "completion" {
 			choices = "bash zsh fish powershell " + choices
 		}
-		for _, f := range newCommandLine(cmd, cmd.options.define).flags() {
+		for _, f := range newCommandLine(cmd, cmd.define).flags() {
 			choices += " --" + f.Name
 		}
 		fmt.Fprintf(&cases, shell.oneCase, cmd.name, choices)
 	}
-	return fmt.Sprintf(shell.script, strings.Join(names, " ")+" help", cases.String()), nil
+	_, err := fmt.Printf(shell.script, strings.Join(names, " ")+" help", cases.String())
+	return err
 }
 
 // fishCompletion has a line for each word, since fish shows what each means.
@@ -94,7 +96,7 @@ func fishCompletion() string {
 	script := "complete -c mcp-bridge -n '__fish_seen_subcommand_from completion' -f -a 'bash zsh fish powershell'\n"
 	for _, cmd := range commands() {
 		script += fmt.Sprintf("complete -c mcp-bridge -n __fish_use_subcommand -f -a %s -d '%s'\n", cmd.name, quote(cmd.summary))
-		line := newCommandLine(cmd, cmd.options.define)
+		line := newCommandLine(cmd, cmd.define)
 		for _, f := range line.flags() {
 			_, usage := flag.UnquoteUsage(f)
 			spec := f.Name

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,16 +27,19 @@ func tokenCommand() command {
 		usage:   "mcp-bridge token",
 		about: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
 			"Example:\n  " + terminal.Export(tokenVariable, "mcp-bridge token"),
-		options: &printer{text: tokenLine},
+		print: printToken,
 	}
 }
 
-func tokenLine(args []string) (string, error) {
+func printToken(args []string) error {
 	if len(args) > 0 {
-		return "", usageError("token takes no arguments").WithHint("to sign in to a remote server, use \"mcp-bridge login URL\"")
+		return usageError("token takes no arguments").WithHint("to sign in to a remote server, use \"mcp-bridge login URL\"")
 	}
 	token, err := serveToken()
-	return token + "\n", err
+	if err == nil {
+		_, err = fmt.Println(token)
+	}
+	return err
 }
 
 // stateHome returns the folder for what the bridge stores. It may not exist yet.
