@@ -75,9 +75,10 @@ func (noResponse) WriteHeader(int)             {}
 // announce prints each URL on stderr, and a config to paste on stdout. The token is filled
 // in only on a terminal: anywhere else, the output may end up in a log.
 func (h *host) announce(address net.Addr) {
-	token := "${" + tokenVariable + "}"
-	if h.token == "" || term.IsTerminal(int(os.Stdout.Fd())) {
-		token = h.token
+	token := h.options.launch.token
+	withheld := token != "" && !term.IsTerminal(int(os.Stdout.Fd()))
+	if withheld {
+		token = "${" + tokenVariable + "}"
 	}
 	entries := map[string]clientEntry{}
 	for _, e := range h.endpoints {
@@ -85,7 +86,7 @@ func (h *host) announce(address net.Addr) {
 		entries[cmp.Or(e.name, "local")] = entry
 		h.logging.say("serving " + place)
 	}
-	if token != h.token {
+	if withheld {
 		h.logging.say(`clients need the token that "mcp-bridge token" prints`)
 	}
 	stderr.Flush()                    // on a terminal, those lines come first

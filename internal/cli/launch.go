@@ -21,7 +21,7 @@ type launchOptions struct {
 	dir      string
 	grace    time.Duration
 	watched  bool   // with --watch, whose user needs to see why new code does not start
-	token    string // serve's, once it is known; no server gets it under any name
+	token    string // serve's, once it is known and if callers need it; no server gets it under any name
 }
 
 func (o *launchOptions) define(c *commandLine) {

@@ -17,6 +17,7 @@ import (
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
+	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/threads"
 )
@@ -37,8 +38,7 @@ func serveCommand() command {
 type serveOptions struct {
 	args           []string // the server's command; empty with --config
 	config         string
-	sessionIdle    time.Duration
-	abandonedAfter time.Duration // sessionIdle, for a client that has closed its listening stream
+	sessionIdle    time.Duration // 0 for the defaults
 	access         accessOptions
 	resourceServer resourceServerOptions
 	launch         launchOptions
@@ -67,8 +67,6 @@ func (o *serveOptions) read(c *commandLine) error {
 		return usageError("--session-idle must be above zero").WithHint("leave it out for the default")
 	}
 	o.args = c.args
-	o.abandonedAfter = cmp.Or(o.sessionIdle, 2*time.Minute)
-	o.sessionIdle = cmp.Or(o.sessionIdle, 30*time.Minute)
 	return cmp.Or(
 		checkProgram("serve", cmp.Or(o.args...)), o.access.read(c), o.resourceServer.read(c, o.access.noAuth, o.process.shared),
 		o.middle.read(c), o.process.read(&o.middle), o.launch.read(c))
@@ -79,7 +77,6 @@ type host struct {
 	*middle
 	options   *serveOptions
 	abort     context.Context      // kills the servers at once
-	token     string               // empty unless callers need it
 	auth      httpin.Authenticator // nil with --no-auth
 	mux       *http.ServeMux
 	endpoints []*endpoint
@@ -91,18 +88,17 @@ type endpoint struct {
 	name, path string
 	pool       *child.Pool
 	router     *era.Router
-	broken     error // why its entry in a config file cannot be used
 }
 
 func (o *serveOptions) run(stop, abort context.Context) error {
 	threads.UseAll()
-	h, err := newHost(stop, abort, o)
-	if err != nil {
+	h := &host{options: o, abort: abort, mux: http.NewServeMux()}
+	if err := h.open(stop); err != nil {
 		return err
 	}
 	defer h.close()
 	if len(o.args) > 0 {
-		h.add(guard.Listed{}, o.launch.command(o.args))
+		h.add(guard.Listed{}, o.launch.command(o.args), nil)
 	} else if err := h.addConfig(o.config); err != nil {
 		return err
 	}
@@ -119,8 +115,8 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 	h.announce(listener.Addr())
 	defer refuseStdioClient(fail)()
 	o.access.gate.Next = h.mux
-	h.trace.Hide(h.token)
-	return h.run(running, listener, h.trace.Handler(&o.access.gate))
+	h.trace.Hide(o.launch.token)
+	return h.run(running, fail, listener, h.trace.Handler(&o.access.gate))
 }
 
 // launch starts the command's first process. Under --watch that could be of old code by the time
@@ -136,28 +132,29 @@ func (h *host) launch(failed func(error)) (err error) {
 	return err
 }
 
-func newHost(stop, abort context.Context, o *serveOptions) (*host, error) {
-	h := &host{options: o, abort: abort, mux: http.NewServeMux()}
-	var err error
+// open prepares what all endpoints share.
+func (h *host) open(stop context.Context) (err error) {
+	o := h.options
 	switch {
 	case o.resourceServer.issuer != "":
 		h.auth, err = o.resourceServer.open(stop, h.mux)
 	case !o.access.noAuth:
-		h.token, err = serveToken()
-		h.auth, h.options.launch.token = httpin.Token(h.token), h.token
+		o.launch.token, err = serveToken()
+		h.auth = httpin.Token(o.launch.token)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	h.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	h.mux.HandleFunc("/", h.notFound)
 	h.middle, err = o.middle.open(o.process.watched)
-	return h, err
+	return err
 }
 
-// add offers a command at /mcp, or at /NAME/mcp. It starts nothing.
-func (h *host) add(listed guard.Listed, command child.Command) *endpoint {
-	process, idle := h.options.process, h.options.sessionIdle
+// add offers a command at /mcp, or at /NAME/mcp. It starts nothing. If the command's entry in a config
+// file is broken, each caller gets that error.
+func (h *host) add(listed guard.Listed, command child.Command, broken error) {
+	process, idle := h.options.process, cmp.Or(h.options.sessionIdle, 30*time.Minute)
 	with := h.dialOptions(h.abort, process.maxChildren)
 	e := &endpoint{name: listed.Name, path: "/mcp"}
 	if e.name != "" {
@@ -165,11 +162,17 @@ func (h *host) add(listed guard.Listed, command child.Command) *endpoint {
 		command.Name, command.Stderr = e.name, stderr // each line gets the name, so it passes through us
 	}
 	e.pool = with.newPool(command)
+	dial := e.pool.Dial
+	if broken != nil {
+		dial = func(context.Context, bridge.Caller) (bridge.Conn, error) {
+			return nil, framing.Errorf(framing.CodeUnavailable, "%w", broken)
+		}
+	}
 	config := httpin.Config{
 		MaxRequest: process.maxRequest, LimitFlag: process.limitFlag, Load: with.load, Log: with.log,
-		SessionIdle: idle, AbandonedAfter: h.options.abandonedAfter,
+		SessionIdle: idle, AbandonedAfter: cmp.Or(h.options.sessionIdle, 2*time.Minute),
 	}
-	config.Server, e.router = h.chain(listed, era.Options{Dial: e.dial, Log: with.log, Shared: process.shared, Idle: idle})
+	config.Server, e.router = h.chain(listed, era.Options{Dial: dial, Log: with.log, Shared: process.shared, Idle: idle})
 	e.Endpoint = httpin.New(config)
 	if !process.shared {
 		e.pool.Reclaim = e.Reclaim
@@ -181,22 +184,17 @@ func (h *host) add(listed guard.Listed, command child.Command) *endpoint {
 	h.mux.Handle(e.path, handler)
 	h.mux.Handle(e.path+"/{$}", handler)
 	h.endpoints = append(h.endpoints, e)
-	return e
 }
 
 // run serves until running ends. Open calls then get a short time to finish, and an
 // error after that.
-func (h *host) run(running context.Context, listener net.Listener, handler http.Handler) error {
+func (h *host) run(running context.Context, fail func(error), listener net.Listener, handler http.Handler) error {
 	calls, endCalls := context.WithCancelCause(context.Background())
 	defer endCalls(nil)
 	server := httpin.NewServer(calls, handler, h.log)
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("accept connections: %w", err)
-	case <-running.Done():
-	}
+	// Shutdown waits for Serve to let go of the listener. By then running has its cause, and fail does nothing.
+	go func() { fail(fmt.Errorf("accept connections: %w", server.Serve(listener))) }()
+	<-running.Done()
 	h.each((*endpoint).EndListens)
 	shutDown(server, stdio.ShutdownGrace)
 	endCalls(bridge.ErrShutdown)

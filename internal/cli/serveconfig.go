@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"strings"
 
-	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/clientconfig"
@@ -64,19 +62,11 @@ func (h *host) addEntry(name string, launch clientconfig.Launch) {
 	command := h.options.launch.command(launch.Argv)
 	command.Env, command.Dir = launch.Env, launch.Dir
 	broken := launch.Err()
-	h.add(guard.Listed{Name: name, Allow: launch.Allow, Deny: launch.Deny}, command).broken = broken
+	h.add(guard.Listed{Name: name, Allow: launch.Allow, Deny: launch.Deny}, command, broken)
 	if broken == nil {
 		_, broken = command.Find() // each start looks again, so installing the program is enough
 	}
 	if broken != nil {
 		h.log.Warn("this server cannot start", "server", name, "cause", broken, "hint", framing.HintOf(broken))
 	}
-}
-
-// dial is the endpoint's [bridge.Dial].
-func (e *endpoint) dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
-	if e.broken != nil {
-		return nil, framing.Errorf(framing.CodeUnavailable, "%w", e.broken)
-	}
-	return e.pool.Dial(ctx, unsolicited)
 }
