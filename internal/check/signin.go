@@ -31,13 +31,16 @@ func (w watcher) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// CheckSignIn reports what the server needs from a client, as far as transport can find out.
-func (s *Server) CheckSignIn(ctx context.Context, transport http.RoundTripper, answered bool) {
+// CheckSignIn reports what the server needs from a client, as far as account can find out. That is nil without OAuth.
+func (s *Server) CheckSignIn(ctx context.Context, account *oauth.Transport, answered bool) {
 	const giveToken = `give a token as --header 'Authorization: Bearer ${TOKEN}'; that of mcp-bridge serve is printed by "mcp-bridge token"`
 	refused := s.refused.Load() // before Describe asks once more
+	if !answered && !refused {
+		return
+	}
 	fact, fix := "not looked into, since the flags switch OAuth off", giveToken
-	if t, ok := transport.(*oauth.Transport); ok && (answered || refused) {
-		needs, err := t.Describe(ctx)
+	if account != nil {
+		needs, err := account.Describe(ctx)
 		fact = describeNeeds(needs)
 		if err != nil && needs.Required {
 			fact = "OAuth, whose metadata cannot be used"
@@ -51,10 +54,8 @@ func (s *Server) CheckSignIn(ctx context.Context, transport http.RoundTripper, a
 				"let it take client ID metadata documents, or register a client and give --client-id")
 		}
 	}
-	if answered || refused {
-		s.Report.Fact("sign-in", fact)
-	}
-	if !answered && refused {
+	s.Report.Fact("sign-in", fact)
+	if !answered {
 		s.Report.Add(Error, "sign-in", s.Place, "the server needs a token, and got none that it takes", fix)
 	}
 }

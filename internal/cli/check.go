@@ -170,6 +170,6 @@ func examineRemote(ctx context.Context, s *check.Server, t *target, with dialOpt
 	} else if ok {
 		s.Report.Fact("transport", "Streamable HTTP")
 	}
-	s.CheckSignIn(ctx, end.transport, ok)
+	s.CheckSignIn(ctx, end.account, ok)
 	return tools, ok
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"mcp-bridge/httpout"
 	"mcp-bridge/httpout/oauth"
 )
 
@@ -61,9 +60,9 @@ func (o *accountOptions) run(stop, _ context.Context) error {
 	if err != nil {
 		return err
 	}
-	account := o.remote.account(httpout.NewNetwork(o.remote.url, o.remote.network.NetworkConfig), log, o.logging.prompt())
-	defer account.Close()
-	return o.do(stop, account, o)
+	end := o.remote.open(dialOptions{log: log, prompt: o.logging.prompt()})
+	defer end.close()
+	return o.do(stop, end.account, o)
 }
 
 // variablesForEntry returns the variables without which connect would not find this sign-in.

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -71,27 +69,21 @@ func (o *remoteOptions) readSocket(c *commandLine, address string) error {
 		o.read(c, []string{"http://localhost" + path}))
 }
 
-// account returns the transport that signs in. It must be closed, so that a refresh that is
-// under way saves its token.
-func (o *remoteOptions) account(network http.RoundTripper, log *slog.Logger, prompt io.Writer) *oauth.Transport {
-	config := o.signIn.Config
-	config.Base, config.Log, config.Prompt = network, log, prompt
-	return oauth.New(config)
-}
-
 // open returns the way to the remote server. It sends nothing.
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
 	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
 	if with.watch != nil {
 		network = with.watch(network)
 	}
-	end := &serverEnd{transport: network, stopLogins: func() {}, close: func() {}}
+	end := &serverEnd{stopLogins: func() {}, close: func() {}}
 	if o.signIn.ownCredentials() == "" {
-		account := o.account(network, with.log, with.prompt)
-		end.transport, end.stopLogins, end.close = account, account.StopLogins, account.Close
+		config := o.signIn.Config
+		config.Base, config.Log, config.Prompt = network, with.log, with.prompt
+		end.account = oauth.New(config)
+		network, end.stopLogins, end.close = end.account, end.account.StopLogins, end.account.Close
 	}
 	end.remote = httpout.New(httpout.Config{
-		URL: o.url, Header: o.header, Transport: end.transport, Load: with.load,
+		URL: o.url, Header: o.header, Transport: network, Load: with.load,
 		MaxMessage: with.maxMessage, Log: with.log, Trace: with.trace, ToolDropped: with.toolDropped,
 	})
 	end.dial = end.remote.Dial

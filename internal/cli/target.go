@@ -11,6 +11,7 @@ import (
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
 	"mcp-bridge/httpout"
+	"mcp-bridge/httpout/oauth"
 	"mcp-bridge/internal/trace"
 )
 
@@ -75,9 +76,9 @@ type serverEnd struct {
 	stopLogins func() // ends any login under way, and refuses new ones; stored tokens still work
 	close      func() // waits until the processes are gone, or a new token is saved
 
-	pool      *child.Pool       // nil for a remote
-	remote    *httpout.Remote   // nil for a command
-	transport http.RoundTripper // under remote
+	pool    *child.Pool      // nil for a remote
+	remote  *httpout.Remote  // nil for a command
+	account *oauth.Transport // nil for a command, and if the flags take the place of signing in
 }
 
 // open starts and sends nothing: the first dial does.
