@@ -1,19 +1,17 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/check"
 )
 
 func (o *checkOptions) checkFiles(report *check.Report) error {
-	if checkAuditLog(report, o.file) {
+	if isLog := check.Audit(report, o.file); isLog {
 		return nil
 	}
 	self, err := os.Executable()
@@ -27,21 +25,6 @@ func (o *checkOptions) checkFiles(report *check.Report) error {
 		files.Check(o.file)
 	}
 	return nil
-}
-
-func checkAuditLog(report *check.Report, path string) (isLog bool) {
-	file, err := os.Open(path)
-	if err != nil {
-		return false // it is reported as a config file that cannot be read
-	}
-	defer file.Close()
-	log := bufio.NewReader(file)
-	start, _ := log.Peek(64)
-	if !guard.IsAuditLog(start) {
-		return false
-	}
-	check.Audit(report, path, log)
-	return true
 }
 
 // parseEntry reads the arguments of a config entry that runs this program, and does no work.
