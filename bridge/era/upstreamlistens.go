@@ -3,6 +3,7 @@ package era
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -105,11 +106,19 @@ func (f *legacyFace) openListen(key string, filter framing.Filter) (*upstreamLis
 // keepListening listens until ctx ends. A legacy client cannot be told that a subscription
 // has ended, so one that the server ends is opened again.
 func (f *legacyFace) keepListening(ctx context.Context, l *upstreamListen, filter framing.Filter) {
+	var acknowledged atomic.Bool
 	listener := bridge.OnTell(bridge.Nobody, func(n framing.Message) {
-		switch {
-		case n.Method() != framing.Acknowledged:
+		if n.Method() != framing.Acknowledged {
 			f.unsolicited.Tell(n.WithoutMeta(framing.MetaSubscription))
-		case len(framing.ParseFilter(n.Get("notifications")).URIs) < len(filter.URIs):
+			return
+		}
+		acknowledged.Store(true)
+		switch agreed := framing.ParseFilter(n.Get("notifications")); {
+		case wait.IsClosed(l.ready): // the client missed the gap, in which any list may have changed
+			for _, list := range agreed.Lists {
+				f.unsolicited.Tell(framing.ListChanged(list))
+			}
+		case len(agreed.URIs) < len(filter.URIs):
 			l.settle(errNoUpdates)
 		default:
 			l.settle(nil)
@@ -118,9 +127,9 @@ func (f *legacyFace) keepListening(ctx context.Context, l *upstreamListen, filte
 	listen := f.agreed().toModern(framing.NewRequest(framing.Listen, framing.Object("notifications", filter.JSON())))
 	listen = listen.WithMeta(framing.MetaLogLevel, "")
 	wait.Persist(ctx, nil, func() (done bool) {
-		resp, err := framing.Result(bridge.KeepListening(f.server, nil).Call(ctx, listen, listener))
+		resp, err := framing.Result(f.server.Call(ctx, listen, listener))
 		l.settle(err)
-		neverAgreed := resp.IsError() && l.refusal != nil
+		neverAgreed := resp.IsError() && l.refusal != nil && !acknowledged.Load()
 		return neverAgreed || ctx.Err() != nil
 	})
 }

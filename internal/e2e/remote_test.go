@@ -204,7 +204,8 @@ func TestListenThatTheRemoteEndsIsRenewedForALegacyClient(t *testing.T) {
 	})
 	c := b.Client()
 	b.Journal.Await(1, "receive", "subscriptions/listen")
-	kit.Eventually(t, "a change", func() bool { return c.Tool("announce", "{}") != "" && len(c.Seen(kit.ToolsChanged)) > 0 })
+	c.Await(1, kit.ToolsChanged) // for the gap between the two listens
+	kit.Eventually(t, "a change", func() bool { return c.Tool("announce", "{}") != "" && len(c.Seen(kit.ToolsChanged)) > 1 })
 }
 
 func TestGETStreamResumesFromItsLastEvent(t *testing.T) {
