@@ -114,11 +114,11 @@ func (r *Router) Call(ctx context.Context, req framing.Message, caller bridge.Ca
 	if r.shouldFallBack(found, req) {
 		return framing.Message{}, r.refuse()
 	}
-	c, from, err := r.acquire(ctx, found, req)
+	c, sender, err := r.acquire(ctx, found, req)
 	if err != nil {
 		return framing.Message{}, err
 	}
-	resp, err := c.Call(withMemory(ctx, from.memory), req, caller)
+	resp, err := c.Call(withMemory(ctx, sender), req, caller)
 	r.release(ctx, c, req, resp, err)
 	return resp, err
 }
@@ -132,12 +132,7 @@ func (r *Router) Notify(ctx context.Context, n framing.Message) error {
 	if err != nil {
 		return err
 	}
-	var c *sharedConversation
-	if found.speaksModern() {
-		c, _, err = r.acquire(ctx, found, n)
-	} else {
-		c = r.acquireExisting(ctx, n)
-	}
+	c, _, err := r.acquire(ctx, found, n)
 	if c == nil {
 		return err
 	}

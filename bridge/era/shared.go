@@ -56,44 +56,31 @@ type sharedConversation struct {
 	idle      *time.Timer // nil without Options.Idle
 }
 
-func (r *Router) audienceOf(ctx context.Context, found verdict, from *modernClient) audience {
-	a := audience{identity: bridge.Identity(ctx), translated: !found.speaksModern()}
-	if a.translated && !r.Shared {
-		a.client, a.capabilities = from.name, from.capabilities
-	}
-	return a
-}
-
-// acquire returns the conversation for a message, which must be released.
-func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) (*sharedConversation, *modernClient, error) {
+// acquire returns the conversation for a message, which must be released, and its sender's memory.
+// A notification is no reason to start a legacy server, so it may get none.
+func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) (*sharedConversation, *memory, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.life.Err() != nil {
 		return nil, nil, context.Cause(r.life)
 	}
 	from := r.clientOf(ctx, m)
-	a := r.audienceOf(ctx, found, from)
-	c := r.shared[a]
-	if c == nil {
-		c = r.newConversation(ctx, a, m)
+	a := audience{identity: bridge.Identity(ctx), translated: !found.speaksModern()}
+	if a.translated && !r.Shared {
+		a.client, a.capabilities = from.name, from.capabilities
 	}
-	c.users++
-	return c, from, nil
-}
-
-// acquireExisting is acquire for a notification to a legacy server, which is no reason to start
-// one. Without _meta it names no audience, so it goes to a conversation only if there is no doubt.
-func (r *Router) acquireExisting(ctx context.Context, n framing.Message) *sharedConversation {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	c := r.shared[r.audienceOf(ctx, legacy, r.clientOf(ctx, n))]
-	if !n.IsModern() {
-		c = r.soleConversation(bridge.Identity(ctx))
+	c := r.shared[a]
+	mayStart := m.IsRequest() || !a.translated
+	switch {
+	case mayStart && c == nil:
+		c = r.newConversation(ctx, a, m)
+	case !mayStart && !m.IsModern(): // without _meta it names no audience
+		c = r.soleConversation(a.identity)
 	}
 	if c != nil {
 		c.users++
 	}
-	return c
+	return c, from.memory, nil
 }
 
 // soleConversation returns nil if several could be meant. For one client, the latest is.
