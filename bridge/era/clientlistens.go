@@ -31,7 +31,7 @@ type clientListen struct {
 	stream bridge.Relay // holds back what comes before the acknowledgement
 }
 
-// listen lasts as long as the conversation. KeepListening then opens it on the next.
+// listen lasts as long as the conversation. keepListening then opens it on the next.
 func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	if !req.Get("notifications").IsObject() {
 		return framing.Message{}, framing.Errorf(framing.CodeInvalidParams, `subscriptions/listen needs a "notifications" object`)

@@ -24,7 +24,7 @@ type ownConversation struct {
 func (r *Router) openOwn(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
 	c := &ownConversation{router: r}
 	if r.Shared {
-		c.Conn = newLegacyFace(ctx, r.Server().Modern, unsolicited)
+		c.Conn = newLegacyFace(ctx, r, unsolicited)
 	} else {
 		c.Conn = bridge.Redial(ctx, bridge.Redialing{Dial: c.dial, Unsolicited: unsolicited, Recovery: c.recovery, Reloads: r.Reloads})
 	}

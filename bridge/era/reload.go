@@ -12,7 +12,7 @@ import (
 
 // announcingChanges returns dial with each server claiming to announce changes to its lists.
 // A reload may change any of them, and hosts ignore word of that from a server that has not
-// said so. The Redialer and KeepListening then give that word, once the new code answers.
+// said so. The Redialer and keepListening then give that word, once the new code answers.
 // New code starts only when the old has gone.
 func announcingChanges(dial bridge.Dial) bridge.Dial {
 	var started processes

@@ -86,7 +86,7 @@ func New(options Options) *Router {
 
 // Server returns both sides.
 func (r *Router) Server() bridge.Server {
-	return bridge.Server{Modern: bridge.KeepListening(r, r.Reloads), Legacy: r.openOwn}
+	return bridge.Server{Modern: r, Legacy: r.openOwn}
 }
 
 // Close ends the shared conversations. Any other is closed by whoever opened it.
@@ -107,6 +107,13 @@ func (r *Router) Close() {
 
 // Call implements bridge.Peer for a modern request.
 func (r *Router) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if req.Method() == framing.Listen {
+		return r.keepListening(ctx, req, caller)
+	}
+	return r.callOnce(ctx, req, caller)
+}
+
+func (r *Router) callOnce(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	found, err := r.era(ctx, req)
 	if err != nil {
 		return framing.Message{}, err

@@ -102,7 +102,7 @@ func (r *Router) newConversation(ctx context.Context, a audience, m framing.Mess
 	if a.translated {
 		dial = r.modernFaceFor(m)
 	}
-	// A listen needs no more than this, since it is a call that KeepListening makes again.
+	// A listen needs no more than this, since it is a call that keepListening makes again.
 	onNextCall := func() bridge.Recovery { return bridge.OnNextCall }
 	redialing := bridge.Redialing{Dial: dial, Unsolicited: bridge.Nobody, Recovery: onNextCall, Reloads: r.Reloads}
 	c := &sharedConversation{Redialer: bridge.Redial(ctx, redialing), audience: a}

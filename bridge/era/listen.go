@@ -1,29 +1,19 @@
-package bridge
+package era
 
 import (
 	"context"
 	"sync/atomic"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
 
-// KeepListening returns next with each subscriptions/listen outlasting a lost connection or a
-// restart. To listen again does no harm, so this is the one request that may be sent twice.
-// reloads is as for a Redialer.
-func KeepListening(next Peer, reloads *wait.Signal) Peer { return keptListens{next, reloads} }
-
-type keptListens struct {
-	Peer
-	reloads *wait.Signal
-}
-
-func (k keptListens) Call(ctx context.Context, req framing.Message, caller Caller) (resp framing.Message, err error) {
-	if req.Method() != framing.Listen {
-		return k.Peer.Call(ctx, req, caller)
-	}
+// keepListening makes a subscriptions/listen outlast a lost connection, a restart or a change of
+// era. To listen again does no harm, so this is the one request that may be sent twice.
+func (r *Router) keepListening(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	var acknowledged atomic.Bool
-	listener := OnTell(caller, func(n framing.Message) {
+	listener := bridge.OnTell(caller, func(n framing.Message) {
 		if n.Method() != framing.Acknowledged || acknowledged.CompareAndSwap(false, true) {
 			caller.Tell(n)
 			return
@@ -33,9 +23,9 @@ func (k keptListens) Call(ctx context.Context, req framing.Message, caller Calle
 			caller.Tell(framing.ListChanged(list).WithMeta(framing.MetaSubscription, req.ID()))
 		}
 	})
-	wait.Persist(ctx, k.reloads, func() (done bool) {
+	wait.Persist(ctx, r.Reloads, func() (done bool) {
 		refusedBefore := resp.IsError()
-		resp, err = k.Peer.Call(ctx, req, listener)
+		resp, err = r.callOnce(ctx, req, listener)
 		// A first refusal may come from a server that has changed its era, and is now known to have.
 		goOn := err != nil || resp.IsError() && !refusedBefore
 		return !goOn || !acknowledged.Load() || ctx.Err() != nil
