@@ -84,7 +84,7 @@ func (r *Router) probeNewConversation(ctx, code context.Context, m framing.Messa
 	defer r.mu.Unlock()
 	r.verdict, r.probeFailure, r.probedCode = found, err, code
 	if keep {
-		r.spare = &spare{conn, relay, found.speaksModern(), code}
+		r.spare.Store(&spare{conn, relay, found.speaksModern(), code})
 	}
 	return found, nil
 }
@@ -155,7 +155,8 @@ func (r *Router) awaitProbe(ctx context.Context) error {
 
 // dial opens a conversation that is to be modern or not, on the probe's process if that fits.
 func (r *Router) dial(ctx context.Context, unsolicited bridge.Caller, modern bool) (bridge.Conn, error) {
-	if s := r.takeSpare(); s != nil {
+	s := r.spare.Swap(nil)
+	if s != nil {
 		if s.modern == modern && s.code.Err() == nil && !wait.IsClosed(s.conn.Done()) {
 			s.relay.Attach(unsolicited)
 			return s.conn, nil
@@ -165,16 +166,9 @@ func (r *Router) dial(ctx context.Context, unsolicited bridge.Caller, modern boo
 	return r.Dial(ctx, unsolicited)
 }
 
-func (r *Router) takeSpare() *spare {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := r.spare
-	r.spare = nil
-	return s
-}
-
 func (r *Router) dropSpare() {
-	if s := r.takeSpare(); s != nil {
+	s := r.spare.Swap(nil)
+	if s != nil {
 		s.conn.Close()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -59,13 +60,13 @@ type Router struct {
 	suspended     *bridge.Load // bounds the calls that wait for a retry
 	withheldRoots sync.Once    // for the log line
 	readOnly      readOnlyTools
+	spare         atomic.Pointer[spare] // the process that the probe left, until someone dials
 
 	mu           sync.Mutex
 	verdict      verdict
 	probedCode   context.Context // ends when the code that was probed has changed
 	probeFailure error           // what made the verdict maybeLegacy
 	probed       chan struct{}   // closed when the latest probe is over; nil before the first
-	spare        *spare          // the process that the probe left, until someone dials
 	clients      *bounded.Map[spelling, *modernClient]
 	shared       map[audience]*sharedConversation
 	own          map[*ownConversation]bool
