@@ -26,10 +26,7 @@ type modernFace struct {
 	greeting    *greeting
 	turns       *turns
 	unsolicited bridge.Caller // for what the server says about the face's own requests
-
-	// unowned holds the questions that belong to no call, until a call carries them to the
-	// client. It is nil where there are several clients, since any could be the wrong one.
-	unowned chan *question
+	unowned     unownedQuestions
 
 	level     atomic.Int64        // the lowest severity asked of the server
 	setting   *semaphore.Weighted // held while the level or a subscription changes
@@ -61,10 +58,10 @@ func (r *Router) openModernFace(ctx context.Context, client, capabilities framin
 	f.listens.open, f.listens.subscribed = map[*clientListen]bool{}, map[string]int{}
 	f.level.Store(int64(len(logLevels)))
 	if r.OneClient {
-		f.unowned = make(chan *question, maxUnowned)
+		f.unowned = make(unownedQuestions, maxUnowned)
 	}
 	end := &legacyEnd{listens: &f.listens, capabilities: capabilities}
-	f.turns = newTurns(turnOptions{server: end, unowned: unownedCaller{logOnly(r.Log), f}, assignQuestions: !r.OneClient})
+	f.turns = newTurns(turnOptions{server: end, log: r.Log, askUnowned: f.unowned.Ask, assignQuestions: !r.OneClient})
 	f.unsolicited = end.screen(f.turns)
 
 	conn, err := r.dial(ctx, f.unsolicited, false)
@@ -117,7 +114,7 @@ func (f *modernFace) dispatch(ctx context.Context, req framing.Message, caller b
 	case req.MayAsk() && declaresQuestions(req.Meta(framing.MetaCapabilities)):
 		return f.newSuspendedCall(req).serve(ctx, req, caller)
 	}
-	call := &plainCall{unowned: f.turns.unowned}
+	call := &plainCall{unownedQuestions: f.unowned}
 	call.attach(req, caller)
 	defer call.detach()
 	return f.turns.Call(ctx, req, call)
@@ -154,30 +151,25 @@ func (f *modernFace) lowerLevel(ctx context.Context, level framing.JSON) error {
 // A plainCall is the Caller of a call that cannot put a question to its caller.
 type plainCall struct {
 	currentRequest
-	unowned bridge.Caller // takes its questions
+	unownedQuestions // takes its questions
 }
 
-func (c *plainCall) Ask(ctx context.Context, request framing.Message) bridge.Wait {
-	return c.unowned.Ask(ctx, request)
-}
+// unownedQuestions holds the questions that belong to no call, until a call carries them to the
+// client. It is nil, and so refuses them, where there are several clients: any could be the wrong one.
+type unownedQuestions chan *question
 
-// An unownedCaller takes what belongs to no call.
-type unownedCaller struct {
-	bridge.Caller
-	face *modernFace
-}
-
-func (c unownedCaller) Ask(ctx context.Context, request framing.Message) bridge.Wait {
+// Ask implements bridge.Caller.
+func (u unownedQuestions) Ask(ctx context.Context, request framing.Message) bridge.Wait {
 	q := newQuestion(ctx, request)
-	c.face.keepUnowned(q)
+	u.keep(q)
 	return q.wait
 }
 
-// keepUnowned offers q to the call that has waited longest, or else to the next.
-func (f *modernFace) keepUnowned(q *question) {
+// keep offers q to the call that has waited longest, or else to the next.
+func (u unownedQuestions) keep(q *question) {
 	q.key, q.carried = "", true
 	select {
-	case f.unowned <- q:
+	case u <- q:
 	default:
 		q.refuse(framing.Errorf(framing.CodeRefused, "a modern client can be asked only during a call"))
 	}

@@ -2,7 +2,6 @@ package era
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -39,15 +38,17 @@ type candidate struct {
 // Reached implements bridge.Caller.
 func (t *turns) Reached(bridge.Stage) {}
 
-// Tell implements bridge.Caller. A notification is never held.
+// Tell implements bridge.Caller. A notification is never held: one with no single owner is dropped,
+// but a log message then goes into our own log.
 func (t *turns) Tell(n framing.Message) {
 	if n.Method() == framing.Progress { // of a call that is over
 		return
 	}
 	if owner := t.soleOwner(n); owner != nil {
 		owner.Tell(n)
-	} else {
-		t.unowned.Tell(n)
+	} else if n.Method() == framing.Log {
+		data := string(n.Get("data"))
+		t.log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
 	}
 }
 
@@ -66,20 +67,11 @@ func (t *turns) soleOwner(n framing.Message) (sole *openCall) {
 	return sole
 }
 
-// logOnly returns a Caller that writes a server's log messages to our own log, and drops the rest.
-func logOnly(log *slog.Logger) bridge.Caller {
-	return bridge.OnTell(bridge.Nobody, func(n framing.Message) {
-		if data := string(n.Get("data")); n.Method() == framing.Log {
-			log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
-		}
-	})
-}
-
 // Ask implements bridge.Caller. The answer goes to the server when it is the owner's turn.
 func (t *turns) Ask(ctx context.Context, request framing.Message) bridge.Wait {
 	h := t.hold(ctx, request)
 	if h == nil {
-		return t.unowned.Ask(ctx, request)
+		return t.askUnowned(ctx, request)
 	}
 	return func() (framing.Message, error) {
 		select {

@@ -184,7 +184,7 @@ func (c *suspendedCall) releaseQuestions() {
 	defer c.questionsMu.Unlock()
 	for _, q := range c.questions {
 		if q.carried || c.err == nil { // a call that did not wait for it was not its owner
-			c.face.keepUnowned(q)
+			c.face.unowned.keep(q)
 		} else {
 			q.refuse(c.err)
 		}

@@ -2,6 +2,7 @@ package era
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -42,9 +43,10 @@ type turns struct {
 
 type turnOptions struct {
 	server          bridge.Peer
-	unowned         bridge.Caller // takes what has no single owner
-	assignQuestions bool          // otherwise they all go to unowned, and no call ever waits
-	modernServer    bool          // any request may log there, but only if it names a level
+	log             *slog.Logger                                       // takes the server's log messages that have no single owner
+	askUnowned      func(context.Context, framing.Message) bridge.Wait // takes the questions that no call can own
+	assignQuestions bool                                               // otherwise they all go to askUnowned, and no call ever waits
+	modernServer    bool                                               // any request may log there, but only if it names a level
 }
 
 // An openCall is a call, as a possible owner. It is that call's Caller.
