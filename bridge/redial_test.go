@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -113,6 +114,68 @@ func TestCrashLoopPausesUntilTheCodeChanges(t *testing.T) {
 		r.reloads.Fire()
 		want(t, "conversations, with no time passed", len(r.dialled()), tries+1)
 	})
+}
+
+func TestCallerShortensThePauseOfACrashLoop(t *testing.T) {
+	withRedialer(t, AtOnce, func(t *testing.T, r *redialRig) {
+		r.setBroken(true)
+		r.servers[0].Close()
+		time.Sleep(time.Hour)
+		for tries := len(r.dialled()); len(r.dialled()) == tries; {
+			time.Sleep(10 * time.Millisecond) // until a pause has just begun
+		}
+		r.setBroken(false)
+		start := time.Now()
+		r.call(t, framing.Ping, "")
+		if took := time.Since(start); took > longestWait*3/2 { // with its jitter
+			t.Errorf("the call waited %v", took)
+		}
+	})
+}
+
+// Calls, crashes and reloads meet in any order. No call is sent twice, and no conversation is left open.
+func TestRedialerInterleavings(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		withRedialer(t, Recovery(seed%3), func(t *testing.T, r *redialRig) {
+			var events sync.WaitGroup
+			for i := range 30 {
+				delay, kind := time.Duration(random.IntN(8))*time.Second, random.IntN(8)
+				events.Go(func() {
+					time.Sleep(delay)
+					switch kind {
+					case 0:
+						r.reloads.Fire()
+					case 1:
+						r.mu.Lock()
+						defer r.mu.Unlock()
+						r.servers[len(r.servers)-1].Close()
+					case 2:
+						r.setBroken(i%2 == 0)
+					default:
+						ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+						defer cancel()
+						_, _ = r.Call(ctx, hang.With("name", framing.Int(int64(i))), Nobody)
+					}
+				})
+			}
+			events.Wait()
+			r.Close()
+			sent := map[framing.JSON]bool{}
+			for _, server := range r.dialled() {
+				want(t, "closed", wait.IsClosed(server.Done()), true)
+				for _, m := range server.received() {
+					if m.Method() == framing.CallTool {
+						want(t, "sent before", sent[m.Get("name")], false)
+						sent[m.Get("name")] = true
+					}
+				}
+			}
+		})
+		if t.Failed() {
+			t.Fatalf("seed %d", seed)
+		}
+	}
 }
 
 func TestReloadWaitsForCallsButNotForListens(t *testing.T) {
