@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"mcp-bridge/framing"
 )
@@ -18,10 +17,8 @@ type ClientEnd struct {
 	Load *Load
 	Log  *slog.Logger
 
-	calls     openRequests          // the client's
-	questions openRequests          // ours, each ended by an answer
-	lastID    atomic.Int64          // of a question
-	left      atomic.Pointer[error] // why the client can answer no more; nil while it can
+	calls     inbound
+	questions outbound
 }
 
 // A Route picks the Peer for a request or a notification, or refuses it. It does not block.
@@ -37,7 +34,7 @@ type Job func() (framing.Message, error)
 func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, caller Caller) Job {
 	switch {
 	case m.IsResponse():
-		c.questions.end(m.ID(), answer{response: m})
+		c.questions.settle(m.ID().Int(), answer{response: m})
 		return nil
 	case m.IsNotification() && m.Method() == framing.Cancelled:
 		c.calls.cancel(m)
@@ -127,7 +124,7 @@ func (c *ClientEnd) Reject(bad *framing.BadMessage) framing.Message {
 	if !bad.Response {
 		return framing.NewError(bad.ID, bad)
 	}
-	c.questions.end(bad.ID, answer{err: bad})
+	c.questions.settle(bad.ID.Int(), answer{err: bad})
 	return framing.NewError("", bad)
 }
 
@@ -137,11 +134,6 @@ func (c *ClientEnd) End(id framing.JSON, cause error) { c.calls.end(id, cause) }
 // Leave is for a client that will send nothing more. It ends the listens, and fails the open
 // questions and all later ones with cause. Other calls may still finish.
 func (c *ClientEnd) Leave(cause error) {
-	for _, call := range c.calls.all() {
-		if call.isListen {
-			call.cancel(ErrShutdown)
-		}
-	}
-	c.left.Store(&cause)
-	c.FailQuestions(cause)
+	c.calls.endListens(ErrShutdown)
+	c.questions.close(cause)
 }

@@ -39,8 +39,8 @@ type Link struct {
 	log         *slog.Logger
 	life        context.Context
 	end         context.CancelCauseFunc
-	questions   openRequests // the server's
-	cancelled   sync.Map     // number → Caller, of requests that the server may yet respond to
+	questions   inbound  // the server's open requests
+	cancelled   sync.Map // number → Caller, of requests that the server may yet respond to
 
 	mu      sync.Mutex
 	lastID  int64

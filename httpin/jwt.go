@@ -45,9 +45,9 @@ type JWTAuth struct {
 	JWTConfig
 	verified *bounded.Map[string, bearer] // by token, since a signature costs more than a small call
 
-	mu       sync.Mutex // guards the rest; never held during a fetch
-	verifier *oidc.IDTokenVerifier
-	keysEnd  time.Time // when verifier is replaced by one with no keys yet
+	mu      sync.Mutex // guards the rest; never held during a fetch
+	keys    *oidc.RemoteKeySet
+	keysEnd time.Time // when keys is replaced by an empty set
 }
 
 // A bearer is what a verified token says.
@@ -115,33 +115,33 @@ func (a *JWTAuth) lookUp(ctx context.Context, token string) (bearer, error) {
 	if b, _ := a.verified.Get(token); time.Now().Before(b.expiry) {
 		return b, nil
 	}
-	b, err := a.verify(ctx, token)
+	b, err := a.verify(ctx, a.currentKeys(), token)
 	if err == nil {
 		a.verified.Put(token, b, len(token))
 	}
 	return b, err
 }
 
-func (a *JWTAuth) currentVerifier() *oidc.IDTokenVerifier {
+func (a *JWTAuth) currentKeys() oidc.KeySet {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if time.Now().After(a.keysEnd) {
-		keys := oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), a.Client), a.KeysURL)
-		a.verifier = oidc.NewVerifier(a.Issuer, keys, &oidc.Config{
-			SkipClientIDCheck: true, // it knows only one spelling of the audience
-			SupportedSigningAlgs: []string{
-				oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
-			},
-		})
+		a.keys = oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), a.Client), a.KeysURL)
 		a.keysEnd = time.Now().Add(keysLife)
 	}
-	return a.verifier
+	return a.keys
 }
 
-func (a *JWTAuth) verify(ctx context.Context, token string) (bearer, error) {
-	jwt, err := a.currentVerifier().Verify(ctx, token)
+func (a *JWTAuth) verify(ctx context.Context, keys oidc.KeySet, token string) (bearer, error) {
+	signature := &signatureCheck{keys: keys}
+	jwt, err := oidc.NewVerifier(a.Issuer, signature, &oidc.Config{
+		SkipClientIDCheck: true, // it knows only one spelling of the audience
+		SupportedSigningAlgs: []string{
+			oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
+		},
+	}).Verify(ctx, token)
 	if err != nil {
-		return bearer{}, explainFailure(err)
+		return bearer{}, signature.explain(err)
 	}
 	var claims struct {
 		Scope, Scp scopeClaim // RFC 9068 says scope; Entra and Okta say scp
@@ -187,11 +187,21 @@ func (s *scopeClaim) UnmarshalJSON(data []byte) error {
 
 var errNoKeys = errors.New("the issuer's keys cannot be fetched, so the token cannot be checked")
 
-// explainFailure tells an outage from a bad token. It has only go-oidc's text to go by. Should
-// that change, the token is still refused.
-func explainFailure(err error) error {
-	if cause, outage := strings.CutPrefix(err.Error(), "failed to verify signature: fetching keys "); outage {
-		return fmt.Errorf("%w: %.300q", errNoKeys, cause)
+// A signatureCheck keeps the key set's error, which go-oidc's verifier turns into text.
+type signatureCheck struct {
+	keys oidc.KeySet
+	err  error
+}
+
+func (s *signatureCheck) VerifySignature(ctx context.Context, token string) (payload []byte, _ error) {
+	payload, s.err = s.keys.VerifySignature(ctx, token)
+	return payload, s.err
+}
+
+// explain tells an outage from a bad token: of the key set's errors, only a failed fetch has a cause.
+func (s *signatureCheck) explain(err error) error {
+	if cause := errors.Unwrap(s.err); cause != nil {
+		return fmt.Errorf("%w: %.300q", errNoKeys, cause.Error())
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
@@ -14,68 +13,74 @@ import (
 // gets no answer.
 var ErrCancelled = errors.New("cancelled by the caller")
 
-// openRequests holds the requests that one side has open, so that a later message can end one by its id.
-type openRequests struct {
+// inbound holds the open requests that the other side sent, so that it can cancel them.
+type inbound struct {
 	mu   sync.Mutex
-	byID map[framing.JSON][]*openRequest // some clients reuse one that is still open
-	size int                             // of all the lists in byID
+	open map[framing.JSON][]*inboundRequest // by id; some clients reuse one that is still open
+	size int                                // of all the lists in open
 }
 
-type openRequest struct {
+type inboundRequest struct {
 	cancel   context.CancelCauseFunc
 	isListen bool
 }
 
 // begin returns the context of a request. Its end must be called.
-func (o *openRequests) begin(ctx context.Context, req framing.Message) (_ context.Context, end func()) {
+func (in *inbound) begin(ctx context.Context, req framing.Message) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	id, self := req.ID().Canonical(), &openRequest{cancel, req.IsListen()}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.byID == nil {
-		o.byID = map[framing.JSON][]*openRequest{}
+	id, self := req.ID().Canonical(), &inboundRequest{cancel, req.IsListen()}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.open == nil {
+		in.open = map[framing.JSON][]*inboundRequest{}
 	}
-	o.byID[id] = append(o.byID[id], self)
-	o.size++
+	in.open[id] = append(in.open[id], self)
+	in.size++
 	return ctx, func() {
 		cancel(nil)
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.size--
-		if same := o.byID[id]; len(same) == 1 {
-			delete(o.byID, id)
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.size--
+		if same := in.open[id]; len(same) == 1 {
+			delete(in.open, id)
 		} else {
-			o.byID[id] = slices.DeleteFunc(same, func(other *openRequest) bool { return other == self })
+			in.open[id] = slices.DeleteFunc(same, func(other *inboundRequest) bool { return other == self })
 		}
 	}
 }
 
-func (o *openRequests) count() int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.size
+func (in *inbound) count() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.size
 }
 
 // cancel acts on notifications/cancelled, and reports whether it named an open request.
-func (o *openRequests) cancel(n framing.Message) bool {
-	return o.end(n.Get("requestId"), cancelledBy{n})
+func (in *inbound) cancel(n framing.Message) bool {
+	return in.end(n.Get("requestId"), cancelledBy{n})
 }
 
 // end leaves alone an id that fits several requests.
-func (o *openRequests) end(id framing.JSON, cause error) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	same := o.byID[id.Canonical()]
+func (in *inbound) end(id framing.JSON, cause error) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	same := in.open[id.Canonical()]
 	if len(same) == 1 {
 		same[0].cancel(cause)
 	}
 	return len(same) > 0
 }
 
-func (o *openRequests) all() []*openRequest {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.Concat(slices.Collect(maps.Values(o.byID))...)
+func (in *inbound) endListens(cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, same := range in.open {
+		for _, req := range same {
+			if req.isListen {
+				req.cancel(cause)
+			}
+		}
+	}
 }
 
 // cancelledBy keeps the notification, so that its reason and any other fields cross.
