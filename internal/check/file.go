@@ -1,11 +1,15 @@
 package check
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
+	"mcp-bridge/bridge/guard"
 	"mcp-bridge/internal/clientconfig"
 )
 
@@ -20,9 +24,21 @@ type Files struct {
 	Parse func(args, env []string, dir string) error
 }
 
-// Check checks the file at path.
+// Check checks the config file or the audit log at path, which may be a pipe.
 func (c Files) Check(path string) {
-	f := c.read(path)
+	file, err := os.Open(path)
+	if err != nil {
+		c.readable(clientconfig.Parse(path, nil, err))
+		return
+	}
+	defer file.Close()
+	in := bufio.NewReader(file)
+	if start, _ := in.Peek(64); guard.IsAuditLog(start) {
+		checkAudit(c.Report, path, in)
+		return
+	}
+	text, err := io.ReadAll(in)
+	f := c.readable(clientconfig.Parse(path, text, err))
 	if f == nil {
 		return
 	}
@@ -38,7 +54,7 @@ func (c Files) Check(path string) {
 func (c Files) CheckAll(dir string) {
 	found := false
 	for _, path := range clientconfig.Find(dir) {
-		f := c.read(path)
+		f := c.readable(clientconfig.Read(path))
 		if f != nil && listsNothing(f) {
 			continue // many clients keep their other settings in the same file
 		}
@@ -53,9 +69,8 @@ func (c Files) CheckAll(dir string) {
 	}
 }
 
-// read returns nil, once it has reported why the file cannot be read.
-func (c Files) read(path string) *clientconfig.File {
-	f, err := clientconfig.Read(path)
+// readable returns nil, once it has reported why a file could not be read.
+func (c Files) readable(f *clientconfig.File, err error) *clientconfig.File {
 	if fault, ok := errors.AsType[*clientconfig.Fault](err); ok {
 		fix := fault.Fix
 		if fault.Code == "unreadable" {

@@ -1,11 +1,10 @@
 package check
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -146,18 +145,8 @@ func Arguments(r *Report, tools []framing.JSON, name string, arguments framing.J
 	r.Fact("arguments", "valid for "+name)
 }
 
-// Audit verifies the hash chain of the file at path, if that is an audit log.
-func Audit(r *Report, path string) (isLog bool) {
-	file, err := os.Open(path)
-	if err != nil {
-		return false // it is reported as a config file that cannot be read
-	}
-	defer file.Close()
-	log := bufio.NewReader(file)
-	start, _ := log.Peek(64)
-	if !guard.IsAuditLog(start) {
-		return false
-	}
+// checkAudit verifies the hash chain of the audit log at path.
+func checkAudit(r *Report, path string, log io.Reader) {
 	summary, err := guard.VerifyAudit(log)
 	r.Fact("records", fmt.Sprint(summary.Records))
 	r.Fact("head", summary.Head)
@@ -167,5 +156,4 @@ func Audit(r *Report, path string) (isLog bool) {
 	if err != nil {
 		r.Fail("audit-chain", path, err, "trust only the records before that line, and compare the rest with a copy")
 	}
-	return true
 }

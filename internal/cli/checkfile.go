@@ -11,9 +11,6 @@ import (
 )
 
 func (o *checkOptions) checkFiles(report *check.Report) error {
-	if isLog := check.Audit(report, o.file); isLog {
-		return nil
-	}
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -33,7 +33,12 @@ type File struct {
 // Read reads the config file at path. Its error is a [*Fault].
 func Read(path string) (*File, error) {
 	text, err := os.ReadFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	return Parse(path, text, err)
+}
+
+// Parse is Read for a file that has been read already, or has failed with readErr.
+func Parse(path string, text []byte, readErr error) (*File, error) {
+	if pathErr, ok := errors.AsType[*fs.PathError](readErr); ok {
 		return nil, &Fault{Fatal, "unreadable", Place{Path: path}, pathErr.Err.Error(), "give the path of a client's config file, such as .mcp.json"}
 	}
 	abs, err := filepath.Abs(path)
