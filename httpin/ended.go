@@ -2,6 +2,8 @@ package httpin
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -12,18 +14,55 @@ import (
 // maxEnded is how many ended sessions are remembered.
 const maxEnded = 256
 
-// refuseEnded answers m, whose session s has ended, or is nil if it is unknown. A 404 tells the client
-// that it may start over and send m again. A host does that in silence, so a tool call that counts on
-// the session's state is told of the loss instead: it would run on a blank server.
-func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m framing.Message) {
-	isToolCall := m.IsRequest() && m.Method() == framing.CallTool
-	if isToolCall && s != nil && wait.ClosedWithin(s.conn.Done(), time.Second) { // it is closed right after it has ended
-		resp, err := e.call(r.Context(), s.conn, m, bridge.Nobody) // which runs nothing any more
-		if err != nil && framing.CodeOf(err) == framing.CodeStateLost {
-			reply.finish(http.StatusOK, resp, resp.Len())
-			return
+// refuseEnded answers a batch, or else m. Its session s has ended, or is nil if it is unknown. A 404
+// tells the client that it may start over and send it again. A host does that in silence, so a tool
+// call that counts on the session's state is told of the loss instead: it would run on a blank server.
+func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m framing.Message, batch string) {
+	requests := []framing.Message{m}
+	if batch != "" {
+		requests = requestsIn(batch)
+	}
+	lost := e.lostState(r, s, requests)
+	if lost == nil {
+		// This is plain text: with a JSON-RPC body, some clients would not start over.
+		http.Error(reply.w, "mcp-bridge: session not found; send initialize to start a new one", http.StatusNotFound)
+		return
+	}
+	var responses []framing.JSON
+	for _, req := range requests {
+		resp := framing.NewError(req.ID(), errSessionEnded)
+		if isToolCall(req) {
+			resp = framing.ToolError(req, lost)
+		}
+		responses = append(responses, framing.JSON(resp.String()))
+	}
+	body := responses[0]
+	if batch != "" {
+		body = framing.Array(responses...)
+	}
+	reply.finish(http.StatusOK, strings.NewReader(string(body)), len(body))
+}
+
+func requestsIn(batch string) (requests []framing.Message) {
+	for m := range framing.ParseAll(batch) {
+		if m.IsRequest() {
+			requests = append(requests, m)
 		}
 	}
-	// This is plain text: with a JSON-RPC body, some clients would not start over.
-	http.Error(reply.w, "mcp-bridge: session not found; send initialize to start a new one", http.StatusNotFound)
+	return requests
+}
+
+func isToolCall(m framing.Message) bool { return m.IsRequest() && m.Method() == framing.CallTool }
+
+// lostState returns the error for the tool calls among requests, if they count on the state of s.
+func (e *Endpoint) lostState(r *http.Request, s *session, requests []framing.Message) error {
+	i := slices.IndexFunc(requests, isToolCall)
+	if i < 0 || s == nil || !wait.ClosedWithin(s.conn.Done(), time.Second) { // it is closed right after it has ended
+		return nil
+	}
+	_, err := e.call(r.Context(), s.conn, requests[i], bridge.Nobody) // which runs nothing any more
+	if err != nil && framing.CodeOf(err) == framing.CodeStateLost {
+		return err
+	}
+	return nil
 }

@@ -46,7 +46,7 @@ type Endpoint struct {
 
 	mu       sync.Mutex
 	sessions map[string]*session
-	ended    *bounded.Map[string, *session] // without their clients' knowledge
+	ended    *bounded.Map[string, *session] // without their clients' knowledge; for refuseEnded
 }
 
 // New returns an Endpoint.
@@ -196,7 +196,7 @@ func acknowledge(w http.ResponseWriter, err error) {
 	}
 }
 
-// call makes a request outside any session, within the limits on what is in flight. It returns
+// call makes a request that no ClientEnd tracks, within the limits on what is in flight. It returns
 // what the client gets, and the error if that is the bridge's own.
 func (e *Endpoint) call(ctx context.Context, server bridge.Peer, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	leave, err := e.Load.Admit(req.IsListen())

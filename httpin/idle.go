@@ -13,7 +13,8 @@ var errClientGone = framing.Errorf(framing.CodeUnavailable, "the client has gone
 
 // idleFor is zero while a call, a stream or a task is open. It needs the lock.
 func (s *session) idleFor() time.Duration {
-	if s.busy > 0 || s.tasks.any() || s.life.Err() != nil {
+	s.tasks.dropExpired()
+	if s.busy > 0 || len(s.tasks) > 0 || s.life.Err() != nil {
 		return 0
 	}
 	return time.Since(s.lastActive)

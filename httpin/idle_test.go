@@ -70,3 +70,17 @@ func TestOnlyASessionIdleForAMinuteGivesWay(t *testing.T) {
 		}
 	})
 }
+
+func TestFailedHandshakesMakeNoEndedSessionForgotten(t *testing.T) {
+	withRig(t, func(r *rig) {
+		g := r.openGuest()
+		id := r.allSessions()[0].id
+		g.lives(time.Hour, false)
+		for range maxEnded {
+			r.do(request("POST", "", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"fail":true}}`))
+		}
+		if _, remembered := r.ended.Get(id); !remembered {
+			r.t.Error("the session is forgotten, so its client would not hear of lost state")
+		}
+	})
+}

@@ -21,8 +21,9 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 		return
 	}
 	s := e.find(r)
-	if s == nil || !s.enter() {
-		e.refuseEnded(reply, r, s, m)
+	entered := s != nil && s.enter()
+	if !entered {
+		e.refuseEnded(reply, r, s, m, batch)
 		return
 	}
 	defer s.leave()
@@ -34,7 +35,7 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 	case r.Method == http.MethodGet:
 		s.listen(reply)
 	case r.Method == http.MethodDelete:
-		s.close(errSessionDeleted)
+		s.close(errKnownEnd)
 		reply.w.WriteHeader(http.StatusNoContent)
 	case batch != "":
 		p.serveBatch(batch)
@@ -42,7 +43,8 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 		p.serveRequest(m)
 	default:
 		var err error
-		if job := s.client.Accept(r.Context(), m, p.route, p); job != nil {
+		job := s.client.Accept(r.Context(), m, p.route, p)
+		if job != nil {
 			_, err = job()
 		}
 		acknowledge(reply.w, err)
@@ -55,7 +57,7 @@ func (p *posted) serveRequest(req framing.Message) {
 	p.detach(p.reply)
 	switch {
 	case resp.IsError() && err != nil && framing.DidNotRun(err) && p.ended() && !p.reply.started:
-		p.endpoint.refuseEnded(p.reply, p.request, p.session, req)
+		p.endpoint.refuseEnded(p.reply, p.request, p.session, req, "")
 	case resp.IsResponse():
 		p.reply.finish(http.StatusOK, &resp, resp.Len())
 	default:
@@ -77,7 +79,7 @@ func (e *Endpoint) initialize(reply *stream, r *http.Request, req framing.Messag
 	resp, _ := e.call(r.Context(), p, req, p)
 	s.detach(reply)
 	if resp.IsError() {
-		s.close(errSessionEnded)
+		s.close(errKnownEnd)
 		reply.w.Header().Del(framing.HeaderSession)
 	} else {
 		s.begin(resp.Get("protocolVersion").Clone().Text())
@@ -125,7 +127,7 @@ func (s *session) listen(reply *stream) {
 	s.detach(reply)
 }
 
-// posted is one POST in a session. It is the Peer of the messages in it, and their Caller.
+// posted is one HTTP request in a session. It is the Peer of the messages in it, and their Caller.
 type posted struct {
 	*session
 	reply   *stream

@@ -45,7 +45,7 @@ func (l *lockedText) String() string {
 	return l.text.String()
 }
 
-// A server works for a request's "seconds", asks if it has "ask", and returns "bytes" of text.
+// A server works for a request's "seconds", fails if it has "fail", asks if it has "ask", and returns "bytes" of text.
 type server struct {
 	unsolicited bridge.Caller
 	life        context.Context
@@ -62,6 +62,9 @@ func (s *server) Call(ctx context.Context, req framing.Message, caller bridge.Ca
 	case <-time.After(time.Duration(req.Get("seconds").Int()) * time.Second):
 	case <-ctx.Done():
 		return framing.Message{}, context.Cause(ctx)
+	}
+	if req.Get("fail") != "" {
+		return framing.Message{}, framing.Overloaded("there is no room")
 	}
 	if req.Get("ask") != "" {
 		if _, err := caller.Ask(ctx, framing.NewRequest(framing.Elicit, "{}"))(); err != nil {

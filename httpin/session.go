@@ -21,8 +21,8 @@ const maxSessions = 4096
 
 var errSessionEnded = framing.Errorf(framing.CodeUnavailable, "the session has ended; the call may have run")
 
-// errSessionDeleted reads the same, but is an end that the client has asked for.
-var errSessionDeleted = framing.Wrap(errSessionEnded)
+// errKnownEnd reads the same, but is an end that the client knows of: a DELETE, or a failed handshake.
+var errKnownEnd = framing.Wrap(errSessionEnded)
 
 // A session is one legacy client's conversation. It is that conversation's unsolicited Caller.
 type session struct {
@@ -152,7 +152,7 @@ func (s *session) retire() {
 	s.empty()
 	e := s.endpoint
 	e.mu.Lock()
-	if e.sessions[s.id] == s && !errors.Is(context.Cause(s.life), errSessionDeleted) {
+	if e.sessions[s.id] == s && !errors.Is(context.Cause(s.life), errKnownEnd) {
 		e.ended.Put(s.id, s, 0)
 	}
 	delete(e.sessions, s.id)

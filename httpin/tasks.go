@@ -14,9 +14,8 @@ const maxTasks = 4096
 // forgets each. A session with one is not idle, though it has no request open.
 type tasks map[string]time.Time
 
-func (t tasks) any() bool {
+func (t tasks) dropExpired() {
 	maps.DeleteFunc(t, func(_ string, expires time.Time) bool { return time.Now().After(expires) })
-	return len(t) > 0
 }
 
 // followTask reads a request with its response, or a notification given twice.

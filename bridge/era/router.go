@@ -64,10 +64,10 @@ type Router struct {
 
 	mu           sync.Mutex
 	verdict      verdict
-	probedCode   context.Context // ends when the code that was probed has changed
-	probeFailure error           // what made the verdict maybeLegacy
-	probed       chan struct{}   // closed when the latest probe is over; nil before the first
-	clients      *bounded.Map[spelling, *modernClient]
+	probedCode   context.Context                          // ends when the code that was probed has changed
+	probeFailure error                                    // what made the verdict maybeLegacy
+	probed       chan struct{}                            // closed when the latest probe is over; nil before the first
+	clients      *bounded.Map[bounded.Key, *modernClient] // by the spelling of their _meta
 	shared       map[audience]*sharedConversation
 	own          map[*ownConversation]bool
 	advice       *time.Timer // runs while a refused client has yet to fall back
@@ -76,7 +76,7 @@ type Router struct {
 // New returns a Router. It dials nothing until there is a message.
 func New(options Options) *Router {
 	r := &Router{Options: options, suspended: bridge.NewLoad(0), shared: map[audience]*sharedConversation{}, own: map[*ownConversation]bool{}}
-	r.clients = bounded.New[spelling, *modernClient](bounded.Forever, maxClientBytes)
+	r.clients = bounded.New[bounded.Key, *modernClient](bounded.Forever, maxClients*bounded.EntrySize)
 	r.readOnly.names = map[string]bool{}
 	if r.Reloads != nil {
 		r.Dial = announcingChanges(r.Dial)

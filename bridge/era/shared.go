@@ -6,41 +6,35 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
 )
 
-// maxClientBytes bounds what is remembered of modern callers.
-const maxClientBytes = 4 << 20
+// maxClients is how many modern callers are remembered.
+const maxClients = 16 << 10
 
 // An audience is the modern requests that may share a conversation. A legacy server holds
 // state for its one client, so there applications are kept apart.
 type audience struct {
-	identity     string
-	translated   bool // the server is legacy; only then are the fields below set
-	client       string
-	capabilities framing.JSON
+	identity    string
+	translated  bool        // the server is legacy
+	application bounded.Key // only then, and without Options.Shared
 }
 
-// A modernClient is one client, as far as its requests tell it from others.
+// A modernClient is one client, as far as its requests tell it from others. Its size does not
+// depend on them, or one client could have all others forgotten.
 type modernClient struct {
-	name         string
-	capabilities framing.JSON // in canonical form
-	memory       *memory
+	application bounded.Key // its name and its capabilities
+	memory      memory
 }
 
-// A spelling is a client's _meta as it came, which is quicker to compare than to read.
-type spelling struct {
-	identity             string
-	client, capabilities framing.JSON
-}
-
-// clientOf needs the lock.
+// clientOf goes by the spelling of _meta, which is quicker to compare than to read. It needs the lock.
 func (r *Router) clientOf(ctx context.Context, m framing.Message) *modernClient {
-	key := spelling{bridge.Identity(ctx), m.Meta(framing.MetaClient), m.Meta(framing.MetaCapabilities)}
-	client, known := r.clients.Get(key)
+	info, capabilities := m.Meta(framing.MetaClient), m.Meta(framing.MetaCapabilities)
+	spelling := bounded.KeyOf(bridge.Identity(ctx), string(info), string(capabilities))
+	client, known := r.clients.Get(spelling)
 	if !known {
-		key.client, key.capabilities = key.client.Clone(), key.capabilities.Clone()
-		client = &modernClient{key.client.Get("name").Text(), key.capabilities.Canonical(), new(memory)}
-		r.clients.Put(key, client, len(key.client)+2*len(key.capabilities))
+		client = &modernClient{application: bounded.KeyOf(info.Get("name").Text(), string(capabilities.Canonical()))}
+		r.clients.Put(spelling, client, 0)
 	}
 	return client
 }
@@ -67,7 +61,7 @@ func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) 
 	from := r.clientOf(ctx, m)
 	a := audience{identity: bridge.Identity(ctx), translated: !found.speaksModern()}
 	if a.translated && !r.Shared {
-		a.client, a.capabilities = from.name, from.capabilities
+		a.application = from.application
 	}
 	c := r.shared[a]
 	mayStart := m.IsRequest() || !a.translated
@@ -80,7 +74,7 @@ func (r *Router) acquire(ctx context.Context, found verdict, m framing.Message) 
 	if c != nil {
 		c.users++
 	}
-	return c, from.memory, nil
+	return c, &from.memory, nil
 }
 
 // soleConversation returns nil if several could be meant. For one client, the latest is.

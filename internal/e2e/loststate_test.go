@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -138,6 +140,35 @@ func TestCallToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
 	kit.Equal(t, "status of the repeat", b.HTTP.Post(c, drop).Status, 404)
 	kit.Equal(t, "status after a DELETE", b.HTTP.Post(deleted, drop).Status, 404)
 	kit.Equal(t, "runs", b.Journal.Count("drop table"), 0)
+}
+
+func TestBatchToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyServe.With("--session-idle", "2s"))
+	c := b.Dial(kit.Legacy)
+	c.Revision = "2025-03-26"
+	c.Open().Tool("remember", `{"text":"staging"}`)
+	b.Journal.Await(1, "eof", "")
+	drop := kit.ToolParams("say", `{"text":"drop table"}`)
+	batch := "[" + c.Request("7", "ping", "{}") + "," + c.Request("8", "tools/call", drop) + "," + c.Request("9", "tools/call", drop) + "]"
+	told := map[kit.JSON]bool{}
+	for _, response := range b.HTTP.Post(c, batch).Last.Items() {
+		told[response.Get("id")] = response.LostState()
+	}
+	kit.Equal(t, "told of the loss", fmt.Sprint(told), "map[7:false 8:true 9:true]")
+	kit.Equal(t, "status of the repeat", b.HTTP.Post(c, batch).Status, 404)
+	kit.Equal(t, "runs", b.Journal.Count("drop table"), 0)
+}
+
+func TestOneLargeClientMakesNoOtherMissALoss(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, translatingServe)
+	c, large := b.Dial(kit.Modern), b.Dial(kit.Modern)
+	c.Tool("remember", `{"text":"staging"}`)
+	loseServer(t, b, c)
+	large.Capabilities = `{"experimental":{"pad":{"text":"` + strings.Repeat("x", 3<<20) + `"}}}`
+	kit.Succeeded(t, large.Call("tools/list", "{}"))
+	c.IsToldOfLostState()
 }
 
 func TestSharedProcessIsNotIdleWhileItWaitsOrHasATask(t *testing.T) {
