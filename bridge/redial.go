@@ -35,7 +35,7 @@ const (
 type Redialing struct {
 	Dial        Dial
 	Unsolicited Caller
-	Recovery    func() Recovery // asked each time that a conversation has ended by itself
+	Recovery    func() Recovery // asked when a conversation has ended, but for a reload
 	Reloads     *wait.Signal    // optional; fires when the server's code has changed
 }
 
@@ -52,11 +52,11 @@ type Redialer struct {
 	current *dialed // what a new call gets; nil if that has yet to be started
 
 	// slot is held from a conversation's dial to its end, so that the next waits. It guards the rest.
-	slot       chan struct{}
-	recovery   Recovery // as last decided
-	pauses     backoff.BackOff
-	openAt     time.Time       // no new conversation before this
-	failedCode context.Context // the code of the last conversation, if that did no work
+	slot        chan struct{}
+	recovery    Recovery        // as last decided
+	pauses      backoff.BackOff // between conversations that fail in a row
+	openAt      time.Time       // no new conversation before this
+	failedBuild context.Context // that of the last conversation, if that did no work
 }
 
 // A dialed is one of a Redialer's conversations, from the moment that it is called for.
@@ -69,12 +69,12 @@ type dialed struct {
 	ready chan struct{} // closed once the rest is set
 	Conn
 	err   error           // why it did not open
-	code  context.Context // ends when the server's code has changed
-	leave func()          // the Redialer's life
+	build context.Context // ends when the server's code has changed
+	leave func()          // tells the Redialer's life that it is closed
 }
 
 func (d *dialed) isOver() bool {
-	return wait.IsClosed(d.ready) && (d.code.Err() != nil || wait.IsClosed(d.Done()))
+	return wait.IsClosed(d.ready) && (d.build.Err() != nil || wait.IsClosed(d.Done()))
 }
 
 // await returns when d is open, or why it is not.
@@ -104,7 +104,7 @@ func (r *Redialer) Close() { r.life.Close(errClosed) }
 func (r *Redialer) Call(ctx context.Context, req framing.Message, caller Caller) (resp framing.Message, err error) {
 	err = r.use(ctx, !req.IsListen(), func(d *dialed) error {
 		resp, err = d.Call(ctx, req, caller)
-		if err != nil && req.Method() == framing.Initialize && d.code.Err() != nil {
+		if err != nil && req.Method() == framing.Initialize && d.build.Err() != nil {
 			return framing.NotSent(err) // a handshake with the old code did nothing that lasts
 		}
 		if err != nil {
@@ -123,7 +123,7 @@ func (r *Redialer) Call(ctx context.Context, req framing.Message, caller Caller)
 
 // Notify implements Peer.
 func (r *Redialer) Notify(ctx context.Context, n framing.Message) error {
-	defer r.setup.record(n)
+	defer r.setup.record(n) // also if it fails: the next conversation must hear it
 	return r.use(ctx, true, func(d *dialed) error { return d.Notify(ctx, n) })
 }
 
@@ -179,14 +179,14 @@ func (r *Redialer) retire(d *dialed) {
 	}
 }
 
-// run owns a conversation: it alone opens it and closes it.
+// run opens a conversation, and sees to it that it is closed.
 func (r *Redialer) run(d *dialed) {
 	r.slot <- struct{}{}
 	defer func() { <-r.slot }()
 	for {
-		d.code = r.Reloads.Next()
+		d.build = r.Reloads.Next()
 		d.err = r.open(d)
-		if d.err == nil || d.code.Err() == nil || r.life.Err() != nil {
+		if d.err == nil || d.build.Err() == nil || r.life.Err() != nil {
 			break
 		}
 	}
@@ -206,14 +206,14 @@ func (r *Redialer) run(d *dialed) {
 
 // open gives up if the code changes meanwhile.
 func (r *Redialer) open(d *dialed) (err error) {
-	ctx, release := wait.Either(r.life, d.code)
+	ctx, release := wait.Either(r.life, d.build)
 	defer release()
 	if err := r.pause(ctx, d); err != nil {
 		return err
 	}
 	d.Conn, err = r.dialAndReplay(ctx)
 	if err != nil {
-		r.noteFailure(d.code)
+		r.noteFailure(d.build)
 		return err
 	}
 	d.leave, err = r.life.Join()
@@ -243,10 +243,10 @@ func (r *Redialer) dialAndReplay(ctx context.Context) (Conn, error) {
 
 // noteFailure delays the next conversation from the second failure on, so that a crash loop
 // burns no CPU.
-func (r *Redialer) noteFailure(code context.Context) {
-	if r.failedCode != code {
+func (r *Redialer) noteFailure(build context.Context) {
+	if r.failedBuild != build {
 		r.pauses.Reset()
-		r.failedCode, r.openAt = code, time.Time{}
+		r.failedBuild, r.openAt = build, time.Time{}
 		return
 	}
 	r.openAt = time.Now().Add(r.pauses.NextBackOff())
@@ -254,7 +254,7 @@ func (r *Redialer) noteFailure(code context.Context) {
 
 // pause waits until d may be opened.
 func (r *Redialer) pause(ctx context.Context, d *dialed) error {
-	if r.failedCode != d.code { // new code has not failed yet
+	if r.failedBuild != d.build { // new code has not failed yet
 		return context.Cause(ctx)
 	}
 	// With no caller waiting, a server that dies again and again is restarted less often.
@@ -271,11 +271,11 @@ func (r *Redialer) watch(d *dialed) {
 	opened := time.Now()
 	select {
 	case <-d.Done():
-	case <-d.code.Done():
+	case <-d.build.Done():
 	case <-r.life.Done():
 	}
 	r.retire(d)
-	if d.code.Err() != nil {
+	if d.build.Err() != nil {
 		wait.ClosedWithin(r.closeAfter(d, &d.working), beforeReload)
 		d.Close()
 		r.recovery = AtOnce
@@ -288,16 +288,16 @@ func (r *Redialer) watch(d *dialed) {
 	case r.recovery == Never:
 		r.end(errClosed)
 	case d.worked.Load() || time.Since(opened) > wait.Steady:
-		r.failedCode = nil
+		r.failedBuild = nil
 	default:
-		r.noteFailure(d.code)
+		r.noteFailure(d.build)
 	}
 }
 
 // closeAfter closes d when calls are over, or the Redialer is. It returns word of that.
 func (r *Redialer) closeAfter(d *dialed, calls *sync.WaitGroup) <-chan struct{} {
 	closed := make(chan struct{})
-	go func() {
+	go func() { // r.life owns it, through d.leave
 		defer d.leave()
 		defer close(closed)
 		defer context.AfterFunc(r.life, d.Close)()

@@ -10,8 +10,8 @@ import (
 // Left to itself, the collector lets the heap grow to twice a huge message and its chunks, and an
 // idle process keeps its garbage for minutes. A client runs dozens of such processes.
 const (
-	largeMessage = 256 << 10
-	hugeMessage  = 4 << 20
+	largeMessage = 256 << 10 // sets off a trim by itself
+	hugeMessage  = 4 << 20   // is worth a collection before it is allocated
 	// worthTrimming is the garbage that outweighs what the collector itself needs, once it has run.
 	worthTrimming = 2 << 20
 	headroomSize  = 6 << 20
@@ -36,7 +36,8 @@ func init() {
 // countGarbage sees to it that memory goes back to the system soon after the last of many
 // messages, or after a large one. Passing one on takes about three times Overhead.
 func countGarbage(messageSize int) {
-	total, large := garbage.Add(int64(messageSize+3*Overhead)), messageSize >= largeMessage
+	total := garbage.Add(int64(messageSize + 3*Overhead))
+	large := messageSize >= largeMessage
 	if total < worthTrimming && !large {
 		return
 	}

@@ -36,7 +36,7 @@ func (c *conn) Abandon(x *bridge.Exchange, cancelled framing.Message) (sent bool
 	if !x.Request.IsModern() && c.usable.Err() == nil {
 		earlier, over := c.cancelsOver, make(chan struct{})
 		c.cancelsOver = over
-		go func() {
+		go func() { // Close waits for it, through cancelsOver
 			defer close(over)
 			c.sendCancellation(x, cancelled)
 			<-earlier

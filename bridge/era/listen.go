@@ -10,11 +10,12 @@ import (
 )
 
 // keepListening makes a subscriptions/listen outlast a lost connection, a restart or a change of
-// era. To listen again does no harm, so this is the one request that may be sent twice.
+// era. To listen again does no harm, so it may be sent twice.
 func (r *Router) keepListening(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	var acknowledged atomic.Bool
 	listener := bridge.OnTell(caller, func(n framing.Message) {
-		if n.Method() != framing.Acknowledged || acknowledged.CompareAndSwap(false, true) {
+		repeated := n.Method() == framing.Acknowledged && acknowledged.Swap(true)
+		if !repeated {
 			caller.Tell(n)
 			return
 		}

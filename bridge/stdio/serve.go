@@ -75,7 +75,7 @@ func (c *Client) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		grace, signalled = ShutdownGrace, nil
 	}
 	c.stopDispatching()
-	go func() { // which closing the outbox shows to be over
+	go func() { // Serve waits for it through out.closed, for a limited time
 		c.workers.Close()
 		c.out.close()
 	}()

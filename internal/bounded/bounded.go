@@ -26,7 +26,7 @@ func KeyOf(parts ...string) Key {
 const EntrySize = 256
 
 // A Map is bounded in time and size: the oldest entries go first. It is
-// safe for concurrent use.
+// safe for concurrent use. An expired entry is freed at the next use of the Map.
 type Map[K comparable, V any] struct {
 	lifetime time.Duration // of each entry
 
@@ -51,7 +51,7 @@ func New[K comparable, V any](lifetime time.Duration, bytes int) *Map[K, V] {
 	return &Map[K, V]{lifetime: lifetime, room: bytes, entries: map[K]*list.Element{}}
 }
 
-// Put takes the size of what value points to, and replaces any earlier one.
+// Put replaces any earlier value. size is the bytes that value points to.
 func (m *Map[K, V]) Put(k K, value V, size int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

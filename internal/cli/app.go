@@ -71,7 +71,7 @@ func (cmd command) define(c *commandLine) {
 type options interface {
 	// define binds the flags to fields.
 	define(c *commandLine)
-	// read takes the arguments, and checks the flags against each other. It does no work.
+	// read takes the arguments, and checks the flags against each other. It may read files, but starts and sends nothing.
 	read(c *commandLine) error
 	run(stop, abort context.Context) error
 }

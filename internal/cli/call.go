@@ -143,7 +143,7 @@ func (o *callOptions) run(stop, abort context.Context) (err error) {
 	defer m.close()
 	with, remote := m.dialOptions(abort, 1), o.target.isRemote()
 	if remote && origin.IsLoopback(o.target.remote.url.Hostname()) {
-		with.watch = func(network http.RoundTripper) http.RoundTripper { return tokenAdvice{network} }
+		with.wrapNetwork = func(network http.RoundTripper) http.RoundTripper { return tokenAdvice{network} }
 	}
 	end := o.target.open(with)
 	defer end.close()

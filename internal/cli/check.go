@@ -38,11 +38,11 @@ type checkOptions struct {
 	json   bool
 	target target // for a file, its launch is as serve --config would have it
 
-	ofServer  bool
+	ofServer  bool   // the arguments name a server, not a file
 	file      string // otherwise; "" for all that can be found
 	timeout   time.Duration
 	pinFile   string
-	accept    bool
+	accept    bool // write the server's tools to pinFile
 	tool      string
 	arguments string // empty without --tool
 }
@@ -157,7 +157,7 @@ func examineRemote(ctx context.Context, s *check.Server, t *target, with dialOpt
 		}
 	}
 	s.Place = s.Report.HideURL(t.remote.url)
-	with.watch = func(network http.RoundTripper) http.RoundTripper { return s.Watch(network, t.remote.url) }
+	with.wrapNetwork = func(network http.RoundTripper) http.RoundTripper { return s.Watch(network, t.remote.url) }
 	with.toolDropped = s.ToolDropped
 	end := t.open(with)
 	defer end.close()

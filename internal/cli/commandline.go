@@ -119,7 +119,7 @@ func (c *commandLine) parse(args []string) error {
 	for _, f := range c.flags() {
 		set.Var(f.Value, f.Name, "")
 		if short := c.shortName(f.Name); short != "" {
-			set.Var(f.Value, short, f.Name)
+			set.Var(f.Value, short, f.Name) // its usage is the long name, for given
 		}
 	}
 	err := c.sortWords(set, args)

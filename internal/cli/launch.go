@@ -16,12 +16,12 @@ var ownVariables = []string{tokenVariable, clientSecretVariable, shared.Variable
 
 // launchOptions say how a stdio server is run.
 type launchOptions struct {
-	env      []string // from --env
-	cleanEnv bool
-	dir      string
-	grace    time.Duration
-	watched  bool   // with --watch, whose user needs to see why new code does not start
-	token    string // serve's, once it is known and if callers need it; no server gets it under any name
+	env         []string // from --env
+	cleanEnv    bool
+	dir         string
+	grace       time.Duration
+	quoteStderr bool   // with --watch, whose user needs to see why new code does not start
+	token       string // serve's, once it is known and if callers need it; no server gets it under any name
 }
 
 func (o *launchOptions) define(c *commandLine) {
@@ -41,18 +41,18 @@ func (o *launchOptions) addVariable(variable string) error {
 }
 
 func (o *launchOptions) read(c *commandLine) error {
-	o.watched = c.given["watch"]
+	o.quoteStderr = c.given["watch"]
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
 	}
 	return nil
 }
 
-// command returns how to run args. The caller adds MaxMessage, Log and Abort.
+// command returns how to run args. newPool adds what comes from the middle.
 func (o *launchOptions) command(args []string) child.Command {
 	return child.Command{
 		Args: args, Env: append(o.inherited(), o.env...), Dir: o.dir, Grace: o.grace,
-		Stderr: os.Stderr, QuoteStderr: o.watched, Stray: stderr,
+		Stderr: os.Stderr, QuoteStderr: o.quoteStderr, Stray: stderr,
 	}
 }
 

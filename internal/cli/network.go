@@ -24,7 +24,7 @@ type networkOptions struct {
 func (o *networkOptions) define(c *commandLine) {
 	s := c.under("Network")
 	s.value("proxy", "go through the proxy at `URL`, whatever HTTPS_PROXY and HTTP_PROXY say", o.setProxy)
-	s.value("ca-file", "also trust the PEM certificates in `FILE`", o.addRoots)
+	s.value("ca-file", "also trust the PEM certificates in `FILE`", o.setRoots)
 	s.StringVar(&o.certFile, "client-cert", "", "present the PEM certificate in `FILE`")
 	s.StringVar(&o.keyFile, "client-key", "", "that certificate's key, if it has a `FILE` of its own")
 	s.BoolVar(&o.allowHTTP, "allow-http", false, "send tokens and headers over plain http beyond this machine")
@@ -41,7 +41,7 @@ func (o *networkOptions) setProxy(address string) (err error) {
 	return nil
 }
 
-func (o *networkOptions) addRoots(file string) error {
+func (o *networkOptions) setRoots(file string) error {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return framing.Failf("--ca-file: %w", err).WithHint("give the full path, since clients start commands in any folder")

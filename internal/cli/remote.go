@@ -72,8 +72,8 @@ func (o *remoteOptions) readSocket(c *commandLine, address string) error {
 // open returns the way to the remote server. It sends nothing.
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
 	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
-	if with.watch != nil {
-		network = with.watch(network)
+	if with.wrapNetwork != nil {
+		network = with.wrapNetwork(network)
 	}
 	end := &serverEnd{stopLogins: func() {}, close: func() {}}
 	if o.signIn.ownCredentials() == "" {

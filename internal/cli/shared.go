@@ -23,7 +23,7 @@ func (o *connectOptions) runShared(stop, abort context.Context) error {
 	entry := shared.Entry{Version: currentVersion(), Dir: dir, Args: os.Args[1:], Env: o.target.launch.inherited()}
 	socket, done, err := shared.Role(entry)
 	switch {
-	case done:
+	case done: // we were only the go-between that starts the background
 		return err
 	case socket == "":
 		return o.runCopy(stop, entry)

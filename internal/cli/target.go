@@ -66,7 +66,7 @@ type dialOptions struct {
 	processes  int             // for a command: how many may run; 0 is one at a time
 	prompt     io.Writer       // for a remote: takes what a person has to read to sign in
 
-	watch       func(http.RoundTripper) http.RoundTripper // optional; wraps a remote's network, beneath the sign-in
+	wrapNetwork func(http.RoundTripper) http.RoundTripper // optional; for a remote, beneath the sign-in
 	toolDropped func(cause error)                         // optional; as in [httpout.Config]
 }
 

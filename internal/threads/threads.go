@@ -7,6 +7,7 @@ package threads
 
 import "runtime"
 
+// all is the count before this call, which is what sets the limit.
 var all = runtime.GOMAXPROCS(1)
 
 // UseAll is for many clients, for long work on a message, and for reads that block.

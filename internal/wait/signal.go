@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// A Signal is an event that comes again and again. Its zero value is ready, and nil never comes.
+// A Signal is an event that comes again and again. Its zero value is ready. On nil, Next never ends.
 type Signal struct {
 	mu   sync.Mutex
 	next context.Context

@@ -63,7 +63,8 @@ func Wake(c chan<- struct{}) {
 	}
 }
 
-// Share runs work once for all who ask with this key while it runs. A caller that gives up leaves it running.
+// Share runs work once for all who ask with this key while it runs. A caller that gives up
+// leaves it running, so work must end by itself.
 func Share[T any](ctx context.Context, group *singleflight.Group, key string, work func() (T, error)) (result T, err error) {
 	select {
 	case outcome := <-group.DoChan(key, func() (any, error) { return work() }):
