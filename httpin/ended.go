@@ -30,7 +30,7 @@ func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m fra
 	}
 	var responses []framing.JSON
 	for _, req := range requests {
-		resp := framing.NewError(req.ID(), errSessionEnded)
+		resp := framing.NewError(req.ID(), framing.Errorf(framing.CodeUnavailable, "the session has ended, so this request was not run"))
 		if isToolCall(req) {
 			resp = framing.ToolError(req, lost)
 		}
