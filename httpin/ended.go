@@ -1,6 +1,7 @@
 package httpin
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,8 +20,9 @@ const maxEnded = 256
 // call that counts on the session's state is told of the loss instead: it would run on a blank server.
 func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m framing.Message, batch string) {
 	requests := []framing.Message{m}
+	var responses []framing.JSON
 	if batch != "" {
-		requests = requestsIn(batch)
+		requests, responses = splitBatch(batch)
 	}
 	lost := e.lostState(r, s, requests)
 	if lost == nil {
@@ -28,7 +30,6 @@ func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m fra
 		http.Error(reply.w, "mcp-bridge: session not found; send initialize to start a new one", http.StatusNotFound)
 		return
 	}
-	var responses []framing.JSON
 	for _, req := range requests {
 		resp := framing.NewError(req.ID(), framing.Errorf(framing.CodeUnavailable, "the session has ended, so this request was not run"))
 		if isToolCall(req) {
@@ -43,13 +44,16 @@ func (e *Endpoint) refuseEnded(reply *stream, r *http.Request, s *session, m fra
 	reply.finish(http.StatusOK, strings.NewReader(string(body)), len(body))
 }
 
-func requestsIn(batch string) (requests []framing.Message) {
-	for m := range framing.ParseAll(batch) {
-		if m.IsRequest() {
+// splitBatch returns the requests of a batch, and the errors for what is no message.
+func splitBatch(batch string) (requests []framing.Message, rejections []framing.JSON) {
+	for m, err := range framing.ParseAll(batch) {
+		if bad, isBad := errors.AsType[*framing.BadMessage](err); isBad {
+			rejections = append(rejections, framing.JSON(new(bridge.ClientEnd).Reject(bad).String()))
+		} else if m.IsRequest() {
 			requests = append(requests, m)
 		}
 	}
-	return requests
+	return requests, rejections
 }
 
 func isToolCall(m framing.Message) bool { return m.IsRequest() && m.Method() == framing.CallTool }

@@ -150,12 +150,12 @@ func TestBatchToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
 	c.Open().Tool("remember", `{"text":"staging"}`)
 	b.Journal.Await(1, "eof", "")
 	drop := kit.ToolParams("say", `{"text":"drop table"}`)
-	batch := "[" + c.Request("7", "ping", "{}") + "," + c.Request("8", "tools/call", drop) + "," + c.Request("9", "tools/call", drop) + "]"
+	batch := `[{"jsonrpc":"2.0","id":6,"method":""},` + c.Request("7", "ping", "{}") + "," + c.Request("8", "tools/call", drop) + "," + c.Request("9", "tools/call", drop) + "]"
 	told := map[kit.JSON]bool{}
 	for _, response := range b.HTTP.Post(c, batch).Last.Items() {
 		told[response.Get("id")] = response.LostState()
 	}
-	kit.Equal(t, "told of the loss", fmt.Sprint(told), "map[7:false 8:true 9:true]")
+	kit.Equal(t, "told of the loss", fmt.Sprint(told), "map[6:false 7:false 8:true 9:true]")
 	kit.Equal(t, "status of the repeat", b.HTTP.Post(c, batch).Status, 404)
 	kit.Equal(t, "runs", b.Journal.Count("drop table"), 0)
 }
