@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"mcp-bridge/framing"
 )
@@ -17,8 +18,10 @@ type ClientEnd struct {
 	Load *Load
 	Log  *slog.Logger
 
-	calls     inbound
-	questions outbound
+	calls        inbound
+	questions    sync.Map              // number → chan answer; whoever takes a question out settles it
+	lastQuestion atomic.Int64          // its number
+	left         atomic.Pointer[error] // why the client can answer no more; nil while it can
 }
 
 // A Route picks the Peer for a request or a notification, or refuses it. It does not block.
@@ -34,7 +37,7 @@ type Job func() (framing.Message, error)
 func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, caller Caller) Job {
 	switch {
 	case m.IsResponse():
-		c.questions.settle(m.ID().Int(), answer{response: m})
+		c.settle(m.ID().Int(), answer{response: m})
 		return nil
 	case m.IsNotification() && m.Method() == framing.Cancelled:
 		c.calls.cancel(m)
@@ -124,7 +127,7 @@ func (c *ClientEnd) Reject(bad *framing.BadMessage) framing.Message {
 	if !bad.Response {
 		return framing.NewError(bad.ID, bad)
 	}
-	c.questions.settle(bad.ID.Int(), answer{err: bad})
+	c.settle(bad.ID.Int(), answer{err: bad})
 	return framing.NewError("", bad)
 }
 
@@ -135,5 +138,6 @@ func (c *ClientEnd) End(id framing.JSON, cause error) { c.calls.end(id, cause) }
 // questions and all later ones with cause. Other calls may still finish.
 func (c *ClientEnd) Leave(cause error) {
 	c.calls.endListens(ErrShutdown)
-	c.questions.close(cause)
+	c.left.Store(&cause)
+	c.FailQuestions(cause)
 }
