@@ -13,11 +13,14 @@ const maxTurnedAway = 5
 
 // roundTripOnce is transport.RoundTrip without the resends that could run a call twice.
 //
-// Over HTTP/2, net/http resends a body that it can rewind after a PROTOCOL_ERROR, which
-// does not promise that no work was done. Only REFUSED_STREAM and GOAWAY do (RFC 9113,
-// section 8.7), so the body is made single-use, and those two are resent here.
+// net/http resends a body that it can rewind in two cases where work may have been done: after a
+// PROTOCOL_ERROR over HTTP/2, and when a reused connection fails under a request with an idempotency
+// key. So the body is made single-use. Only REFUSED_STREAM and GOAWAY promise that no work was done
+// (RFC 9113, section 8.7), and those two are resent here.
 func roundTripOnce(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	if req.GetBody == nil || req.URL.Scheme != "https" {
+	hasKey := req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil
+	mightResend := req.GetBody != nil && (req.URL.Scheme == "https" || hasKey)
+	if !mightResend {
 		return roundTripTraced(transport, req)
 	}
 	single := *req

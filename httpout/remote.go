@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -49,16 +48,7 @@ type Remote struct {
 
 // New returns a Remote.
 func New(config Config) *Remote {
-	r := &Remote{Config: config, origin: origin.Of(config.URL), breaker: newBreaker(config.Log)}
-	r.Header = make(http.Header, len(config.Header))
-	for name, values := range config.Header {
-		// net/http resends a POST by itself if it finds one of these under its canonical name.
-		if name == "Idempotency-Key" || name == "X-Idempotency-Key" {
-			name = strings.ToLower(name)
-		}
-		r.Header[name] = values
-	}
-	return r
+	return &Remote{Config: config, origin: origin.Of(config.URL), breaker: newBreaker(config.Log)}
 }
 
 // Dial is a bridge.Dial. It sends nothing: the first message shows which era is spoken.

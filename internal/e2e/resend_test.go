@@ -20,17 +20,26 @@ import (
 )
 
 // net/http sends a POST again by itself when a reused connection fails and it has an Idempotency-Key.
+// Plain HTTP goes through net/http only by way of a proxy.
 func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
 	t.Parallel()
 	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
 		var sent atomic.Int32
-		b := kit.Start(t, s.With("--header", "Idempotency-Key: k", "--header", "X-Idempotency-Key: k"))
+		b := kit.Start(t, s)
 		b.Intercept(onTool("pay", &sent, dropConnection))
-		c := b.Client()
-		c.Works()
-		kit.Failed(t, c.Tool("pay", "{}"), "may have run")
-		c.Works()
-		kit.Equal(t, "times sent", sent.Load(), 1)
+		for _, flags := range [][]string{
+			{"--header", "Idempotency-Key: k"},
+			{"--header", "Idempotency-Key: k", "--proxy", b.Remote.URL},
+			{"--header", "X-Idempotency-Key: k", "--proxy", b.Remote.URL},
+		} {
+			sent.Store(0)
+			b.Flags = flags
+			c := b.Client()
+			c.Works()
+			kit.Failed(t, c.Tool("pay", "{}"), "may have run")
+			c.Works()
+			kit.Equal(t, "times sent", sent.Load(), 1)
+		}
 	})
 }
 
