@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"testing"
+)
+
+func TestOpenCallFinishesWhenAcceptingFails(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	running, fail := context.WithCancelCause(t.Context())
+	handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = listener.Close()
+		<-running.Done()
+		_, _ = io.WriteString(w, "finished")
+	})
+	h := &host{middle: &middle{log: slog.New(slog.DiscardHandler)}}
+	stopped := make(chan error, 1)
+	go func() { stopped <- h.run(running, fail, listener, handler) }()
+
+	resp, err := http.Get("http://" + listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); string(body) != "finished" {
+		t.Errorf("the open call got %q (%v), want its answer", body, err)
+	}
+	if err := <-stopped; !errors.Is(err, net.ErrClosed) {
+		t.Errorf("serve ended with %v, want the listener's error", err)
+	}
+}
