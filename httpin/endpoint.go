@@ -7,7 +7,6 @@ package httpin
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -128,34 +127,6 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 	default:
 		e.serveSession(reply, r, m, "")
 	}
-}
-
-// readBody counts a body against the limit on bytes in flight before it reads any of it.
-func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) (body string, free func(), err error) {
-	size := int(min(r.ContentLength, int64(e.MaxRequest)))
-	if size < 0 {
-		size = e.MaxRequest
-	} else if r.ContentLength > int64(e.MaxRequest) {
-		// It is read only for its id, which is not worth a wait.
-		size = 0
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(500 * time.Millisecond))
-	}
-	free, err = e.Load.Reserve(size)
-	if err != nil {
-		// A client that sends its whole body before it reads would otherwise get a broken pipe.
-		_, _ = io.CopyN(io.Discard, r.Body, int64(e.MaxRequest))
-		return "", nil, err
-	}
-	body, err = framing.ReadBody(r.Body, r.ContentLength, e.MaxRequest, e.LimitFlag)
-	if err != nil {
-		free()
-		return "", nil, err
-	}
-	if len(body) < size {
-		free()
-		free, err = e.Load.Reserve(len(body))
-	}
-	return body, free, err
 }
 
 // refuse answers a request whose body is no message.
