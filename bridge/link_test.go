@@ -48,3 +48,16 @@ func TestServersOpenQuestionsAreCapped(t *testing.T) {
 		want(t, "code", answers[0].Code(), framing.CodeOverloaded)
 	})
 }
+
+func TestServersBadRequestGetsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newFakeServer(new(recorder))
+		defer server.Close()
+		server.Receive(`{"jsonrpc":"2.0","id":"q","method":"roots/list","params":7}`, nil)
+		synctest.Wait()
+		answers := server.received()
+		want(t, "answers", len(answers), 1)
+		want(t, "id", answers[0].ID(), `"q"`)
+		want(t, "code", answers[0].Code(), framing.CodeInvalidRequest)
+	})
+}

@@ -3,6 +3,7 @@ package httpout
 import (
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -174,4 +175,86 @@ func TestStreamWithNoEndpointLeavesTheFirstRefusal(t *testing.T) {
 		failed(t, r.request(t.Context(), framing.Initialize), framing.Rejected, "no such tenant")
 		equal(t, "time taken", r.elapsed(), endpointWithin)
 	})
+}
+
+func TestReplyThatCannotBringItsResponse(t *testing.T) {
+	large := strings.Repeat("x", 2<<20)
+	announced := reply(http.StatusOK, "")
+	announced.ContentLength = int64(len(large))
+	cut := reply(http.StatusOK, `{"jsonrpc"`)
+	cut.ContentLength = 100
+	for name, c := range map[string]struct {
+		post, get *http.Response
+		words     string
+	}{
+		"it announces too much": {post: announced, words: "--max-message"},
+		"an event is too large": {post: eventReply("data: " + large + "\n\n"), words: "--max-message"},
+		"it is cut short":       {post: cut, words: "may have run"},
+		"it is not resumed":     {post: eventReply("id: e1\ndata:\n\n"), get: reply(http.StatusBadRequest, "no such event"), words: "no such event"},
+		"its error has no id":   {post: eventReply(`data: {"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"its own words"}}` + "\n\n"), words: "its own words"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(t *testing.T, start func(script) *rig) {
+				r := start(func(r seenRequest) (*http.Response, error) {
+					if r.name == http.MethodGet {
+						return c.get, nil
+					}
+					return c.post, nil
+				})
+				failed(t, r.callTool(), framing.MayHaveRun, c.words)
+				equal(t, "times sent", len(r.requests(framing.CallTool)), 1)
+			})
+		})
+	}
+}
+
+func TestGETStreamStartsAfreshWhenItsLastEventIsForgotten(t *testing.T) {
+	inRig(t, func(t *testing.T, start func(script) *rig) {
+		r := start(on(http.MethodGet, func(r seenRequest) (*http.Response, error) {
+			switch {
+			case r.at == 0:
+				return eventReply("id: e1\ndata:\n\n"), nil
+			case r.Header.Get("Last-Event-Id") != "":
+				return reply(http.StatusBadRequest, "unknown event"), nil
+			}
+			resp, _ := r.stream()
+			return resp, nil
+		})).open()
+		time.Sleep(time.Minute)
+		var resumedAt []string
+		for _, get := range r.requests(http.MethodGet) {
+			resumedAt = append(resumedAt, get.Header.Get("Last-Event-Id"))
+		}
+		equal(t, "Last-Event-Id of each GET", strings.Join(resumedAt, ","), ",e1,")
+	})
+}
+
+func TestGETThatBringsAPageIsNotRepeated(t *testing.T) {
+	inRig(t, func(t *testing.T, start func(script) *rig) {
+		r := start(on(http.MethodGet, func(seenRequest) (*http.Response, error) { return reply(http.StatusOK, "<html>"), nil })).open()
+		time.Sleep(time.Hour)
+		equal(t, "GETs", len(r.requests(http.MethodGet)), 1)
+		succeeded(t, r.callTool())
+	})
+}
+
+func TestFallbackThatCannotOpenSaysWhy(t *testing.T) {
+	for _, c := range []struct {
+		get     *http.Response
+		outcome framing.Outcome
+		words   string
+	}{
+		{reply(http.StatusUnauthorized, ""), framing.NotRun, "check the credentials"},
+		{eventReply("event: endpoint\ndata: http://[\n\n"), framing.MayHaveRun, "is no URL"},
+	} {
+		inRig(t, func(t *testing.T, start func(script) *rig) {
+			r := start(func(r seenRequest) (*http.Response, error) {
+				if r.name == http.MethodGet {
+					return c.get, nil
+				}
+				return reply(http.StatusMethodNotAllowed, ""), nil
+			})
+			failed(t, r.request(t.Context(), framing.Initialize), c.outcome, c.words)
+		})
+	}
 }

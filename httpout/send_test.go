@@ -133,3 +133,12 @@ func TestBreakerPausesAndLetsALongTrialThrough(t *testing.T) {
 		succeeded(t, <-trial)
 	})
 }
+
+func TestRequestsThatWouldGoOnForEverEnd(t *testing.T) {
+	for words, status := range map[string]int{"after five others": http.StatusTemporaryRedirect, "try again later": http.StatusTooManyRequests} {
+		inRig(t, func(t *testing.T, start func(script) *rig) {
+			r := start(func(seenRequest) (*http.Response, error) { return reply(status, "", "Location", "/mcp"), nil })
+			failed(t, r.callTool(), framing.NotRun, words)
+		})
+	}
+}

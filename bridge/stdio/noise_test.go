@@ -93,3 +93,12 @@ func TestQuoteOfOurAnswerIsNoResponse(t *testing.T) {
 		t.Errorf("got %v, %v", resp, err)
 	}
 }
+
+func TestResponseIsFoundInABatchAndAfterAListThatIsNone(t *testing.T) {
+	resp, _, err := callNoisyServer(t, func(_ *Pipe, stdout io.Writer) {
+		_, _ = io.WriteString(stdout, `[{"id":1,"name":"a row"}]`+"\n["+note+","+rightResponse+"]\n")
+	})
+	if err != nil || !resp.Get("right").IsSet() {
+		t.Errorf("got %v, %v", resp, err)
+	}
+}
