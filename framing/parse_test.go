@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -57,6 +58,8 @@ func TestRefusals(t *testing.T) {
 		head + `"paramſ":{}}`:                             {Err: &Error{Code: CodeInvalidRequest}, ID: "1", Request: true},
 		head + "\"params\":{\"a\":\"\xff\"}}":             {Err: &Error{Code: CodeParse}, ID: "1", Request: true},
 		head + "\"params\":{\"a\":\"two\nlines\"}}":       {Err: &Error{Code: CodeParse}, ID: "1", Request: true},
+		head + `"params":7}`:                              {Err: &Error{Code: CodeInvalidRequest}, ID: "1", Request: true},
+		head + strings.Repeat(`"a":{`, MaxDepth):          {Err: &Error{Code: CodeInvalidRequest}, ID: "1", Request: true},
 		deep(MaxDepth + 1):                                {Err: &Error{Code: CodeInvalidRequest}, ID: "1", Request: true},
 		`{"jsonrpc":"2.0","id":null,"method":"a"}`:        {Err: &Error{Code: CodeInvalidRequest}, Request: true},
 		`{"result":{"id":2,"a":NaN},"id":"}\""}`:          {Err: &Error{Code: CodeParse}, ID: `"}\""`, Response: true},
@@ -69,6 +72,28 @@ func TestRefusals(t *testing.T) {
 		if !ok || CodeOf(bad) != CodeOf(want.Err) || bad.ID != want.ID || bad.Request != want.Request || bad.Response != want.Response {
 			t.Errorf("Parse(%.90s) = %#v, want code %d and %#v", text, err, CodeOf(want.Err), want)
 		}
+	}
+}
+
+func TestBatchPastItsLimitIsRefusedWhole(t *testing.T) {
+	for size, want := range map[int]struct{ sound, refusals int }{maxBatch: {maxBatch, 0}, maxBatch + 1: {0, 1}} {
+		var got struct{ sound, refusals int }
+		for _, err := range ParseAll(string(Array(slices.Repeat([]JSON{`{"jsonrpc":"2.0","method":"a"}`}, size)...))) {
+			if err == nil {
+				got.sound++
+			} else if CodeOf(err) == CodeTooLarge {
+				got.refusals++
+			}
+		}
+		if got != want {
+			t.Errorf("%d messages: got %+v, want %+v", size, got, want)
+		}
+	}
+}
+
+func TestObjectEscapesItsKeys(t *testing.T) {
+	if got := Object("a\"\\\n", "1", "é", "2"); got != `{"a\"\\\n":1,"é":2}` {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -35,3 +35,17 @@ func TestLongStringsAreJudgedAsByTheStandardLibrary(t *testing.T) {
 		t.Errorf("%d were valid, so one side is hardly tried", accepted)
 	}
 }
+
+func TestEachOneByteEditIsJudgedAsByTheStandardLibrary(t *testing.T) {
+	const sound = `{"a":[1,-0.5e+3,true,false,null,{},[]],"b\u00e9":{"c":"d\n"}}`
+	for at := range len(sound) {
+		for _, inserted := range append(strings.Split(`{}[]:,"\ 0e.-x`, ""), "") {
+			for _, text := range []string{sound[:at] + inserted + sound[at:], sound[:at] + inserted + sound[at+1:]} {
+				text = trim(text)
+				if got, want := scanValue(text, 0, 0) == len(text), json.Valid([]byte(text)); got != want {
+					t.Errorf("%s is valid: got %v, want %v", text, got, want)
+				}
+			}
+		}
+	}
+}
