@@ -36,19 +36,40 @@ func LegacyTool(tool framing.JSON) framing.JSON {
 
 var booleanSchemas = map[framing.JSON]framing.JSON{"true": "{}", "false": `{"not":{}}`}
 
-// moved returns a schema with its references pointing to its new place under "result".
-// One with an $id is its own root, so it stays as it is.
+// moved returns a schema, or an array of them, with its references pointing to its new place under "result".
 func moved(schema framing.JSON, depth int) framing.JSON {
-	if depth > 64 || !strings.Contains(string(schema), `"$ref"`) || schema.Get("$id").IsString() {
+	mayRefer := strings.Contains(string(schema), `"$ref"`) || strings.Contains(string(schema), `"$dynamicRef"`)
+	if depth > 64 || !mayRefer || isOwnRoot(schema) {
 		return schema
 	}
 	if schema.IsArray() {
 		return schema.MapItems(func(item framing.JSON) framing.JSON { return moved(item, depth+1) })
 	}
-	return schema.MapMembers(func(key string, value framing.JSON) framing.JSON {
-		if pointer, local := strings.CutPrefix(value.Text(), "#"); key == "$ref" && local && (pointer == "" || pointer[0] == '/') {
-			return framing.Quote("#/properties/result" + pointer)
+	return schema.MapMembers(func(keyword string, value framing.JSON) framing.JSON {
+		switch keyword {
+		case "$ref", "$dynamicRef":
+			return movedReference(value)
+		case "const", "default", "enum", "examples": // data, not schemas
+			return value
+		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions": // names, not keywords
+			return value.MapMembers(func(_ string, named framing.JSON) framing.JSON { return moved(named, depth+1) })
 		}
 		return moved(value, depth+1)
 	})
+}
+
+// isOwnRoot reports whether the references in a schema start from that schema, wherever it is.
+// In draft-07, an $id such as "#row" is only an anchor.
+func isOwnRoot(schema framing.JSON) bool {
+	base, _, _ := strings.Cut(schema.Get("$id").Text(), "#")
+	return base != ""
+}
+
+// movedReference changes only a pointer into the same document: an anchor moves with its schema.
+func movedReference(reference framing.JSON) framing.JSON {
+	target := reference.Text()
+	if target != "#" && !strings.HasPrefix(target, "#/") {
+		return reference
+	}
+	return framing.Quote("#/properties/result" + target[1:])
 }
