@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -24,8 +23,7 @@ type legacyFace struct {
 	unsolicited bridge.Caller
 	life        *wait.Group // of its listens
 	listens     upstreamListens
-	wrapped     sync.Map    // the names of tools whose output is wrapped in an object
-	wraps       atomic.Bool // there has been one
+	wrapped     *wrappedTools
 
 	mu    sync.Mutex
 	terms terms
@@ -38,8 +36,8 @@ type terms struct {
 	serverCapabilities framing.JSON
 }
 
-func newLegacyFace(ctx context.Context, server bridge.Peer, unsolicited bridge.Caller) *legacyFace {
-	f := &legacyFace{server: server, unsolicited: unsolicited}
+func newLegacyFace(ctx context.Context, server bridge.Peer, unsolicited bridge.Caller, wrapped *wrappedTools) *legacyFace {
+	f := &legacyFace{server: server, unsolicited: unsolicited, wrapped: wrapped}
 	f.listens.open = map[string]*upstreamListen{}
 	f.life = wait.NewGroup(bridge.WithIdentity(context.Background(), bridge.Identity(ctx)))
 	return f

@@ -17,6 +17,7 @@ type ownConversation struct {
 	bridge.Conn // a Redialer; with Options.Shared, a legacyFace on the Router
 	router      *Router
 	memory      memory
+	wrapped     wrappedTools
 	greeted     atomic.Bool // a handshake has succeeded
 	translated  atomic.Bool // the server refused this client's handshake, and is modern
 }
@@ -24,7 +25,7 @@ type ownConversation struct {
 func (r *Router) openOwn(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
 	c := &ownConversation{router: r}
 	if r.Shared {
-		c.Conn = newLegacyFace(ctx, r, unsolicited)
+		c.Conn = newLegacyFace(ctx, r, unsolicited, &c.wrapped)
 	} else {
 		c.Conn = bridge.Redial(ctx, bridge.Redialing{Dial: c.dial, Unsolicited: unsolicited, Recovery: c.recovery, Reloads: r.Reloads})
 	}
@@ -82,9 +83,9 @@ func (c *ownConversation) dial(ctx context.Context, unsolicited bridge.Caller) (
 	case !translated:
 		conn = r.stateful(conn)
 	case r.Remote:
-		conn = stateless(newLegacyFace(ctx, conn, unsolicited).owning(conn))
+		conn = stateless(newLegacyFace(ctx, conn, unsolicited, &c.wrapped).owning(conn))
 	default: // a process of its own may well keep state, whatever its era
-		conn = r.stateful(newLegacyFace(ctx, mendListens(conn), unsolicited).owning(conn))
+		conn = r.stateful(newLegacyFace(ctx, mendListens(conn), unsolicited, &c.wrapped).owning(conn))
 	}
 	return &eraWatch{conn, c, translated}, nil
 }

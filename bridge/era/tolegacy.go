@@ -1,6 +1,9 @@
 package era
 
 import (
+	"sync"
+	"sync/atomic"
+
 	"mcp-bridge/framing"
 )
 
@@ -22,10 +25,9 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 	case framing.GetPrompt:
 		return resp.With("messages", olderMessages(version, resp.Get("messages")))
 	case framing.CallTool:
-		if output := resp.Get("structuredContent"); output != "" {
-			if _, wrapped := f.wrapped.Load(req.Get("name").Text()); wrapped || !output.IsObject() {
-				resp = resp.With("structuredContent", framing.Object("result", output))
-			}
+		output := resp.Get("structuredContent")
+		if output != "" && (!output.IsObject() || f.wrapped.has(req.Get("name").Text())) {
+			resp = resp.With("structuredContent", framing.Object("result", output))
 		}
 		if version < linksSince {
 			return resp.With("content", olderContent(version, resp.Get("content")))
@@ -36,13 +38,29 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 
 // legacyTool also notes whether the tool's results have to be wrapped as its schema is.
 func (f *legacyFace) legacyTool(tool framing.JSON) framing.JSON {
-	if wrapsOutput(tool) {
-		f.wrapped.Store(tool.Get("name").Clone().Text(), true)
-		f.wraps.Store(true)
-	} else if f.wraps.Load() {
-		f.wrapped.Delete(tool.Get("name").Text())
-	}
+	f.wrapped.learn(tool)
 	return LegacyTool(tool)
+}
+
+// wrappedTools are those whose output schema one client has seen wrapped in an object. They
+// outlast a conversation, since a client does not list again when one is replaced unseen.
+type wrappedTools struct {
+	names sync.Map
+	used  atomic.Bool // until then, no tool's name has to be read
+}
+
+func (w *wrappedTools) has(name string) bool {
+	_, found := w.names.Load(name)
+	return found
+}
+
+func (w *wrappedTools) learn(tool framing.JSON) {
+	if wrapsOutput(tool) {
+		w.names.Store(tool.Get("name").Clone().Text(), true)
+		w.used.Store(true)
+	} else if w.used.Load() {
+		w.names.Delete(tool.Get("name").Text())
+	}
 }
 
 // The revisions that brought new kinds of content.
