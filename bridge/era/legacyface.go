@@ -114,17 +114,20 @@ func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (frami
 	}
 	discover := framing.NewRequest(framing.Discover, "{}")
 	found, err := f.server.Call(ctx, t.toModern(discover), bridge.Nobody)
-	if version := modernVersionIn(found); found.IsError() && version != "" {
-		t.meta = t.meta.With(framing.MetaVersion, framing.Quote(version))
+	offered := modernVersionIn(found)
+	if found.IsError() && offered != "" {
+		t.meta = t.meta.With(framing.MetaVersion, framing.Quote(offered))
 		found, err = f.server.Call(ctx, t.toModern(discover), bridge.Nobody)
 	}
 	found, err = framing.Result(found, err)
 	if err != nil {
 		return found, err
 	}
-	if modernVersionIn(found) == "" {
+	version := modernVersionIn(found)
+	if version == "" {
 		return found, framing.Errorf(framing.CodeUnavailable, "the server supports no modern protocol version")
 	}
+	t.meta = t.meta.With(framing.MetaVersion, framing.Quote(version))
 	t.serverCapabilities = framing.WithoutTasks(found.Get("capabilities").Or("{}"))
 	f.mu.Lock()
 	f.terms = t
