@@ -45,10 +45,10 @@ type screened struct {
 }
 
 func (s screened) Tell(n framing.Message) {
-	switch {
-	case n.Method() == framing.ResourceUpdated || framing.ChangedList(n) != "":
+	switch n.Method() {
+	case framing.ResourceUpdated, framing.ToolsChanged, "notifications/prompts/list_changed", "notifications/resources/list_changed":
 		s.end.listens.tell(n)
-	case n.Method() == "notifications/elicitation/complete" || n.Method() == "notifications/tasks/status":
+	case "notifications/elicitation/complete", "notifications/tasks/status":
 		// The modern era has neither.
 	default:
 		s.Caller.Tell(n)
