@@ -90,13 +90,13 @@ func (a announcer) Call(ctx context.Context, req framing.Message, caller bridge.
 	return resp, nil
 }
 
-// listen agrees to all the lists that were asked for, and stays open even if the server's own ends.
+// listen agrees to all the lists that were asked for, and stays open even if the server announces nothing.
 func (a announcer) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	lists := framing.ParseFilter(req.Get("notifications")).Lists
 	if len(lists) == 0 {
 		return a.Conn.Call(ctx, req, caller)
 	}
-	var acknowledged atomic.Bool
+	var acknowledged, serverAnnounces atomic.Bool
 	acknowledge := func(agreed framing.Filter) {
 		agreed.Lists = lists
 		if acknowledged.CompareAndSwap(false, true) {
@@ -104,14 +104,19 @@ func (a announcer) listen(ctx context.Context, req framing.Message, caller bridg
 		}
 	}
 	resp, err := a.Conn.Call(ctx, req, bridge.OnTell(caller, func(n framing.Message) {
-		if n.Method() == framing.Acknowledged {
-			acknowledge(framing.ParseFilter(n.Get("notifications")))
-		} else {
+		if n.Method() != framing.Acknowledged {
 			caller.Tell(n)
+			return
 		}
+		agreed := framing.ParseFilter(n.Get("notifications"))
+		serverAnnounces.Store(len(agreed.Lists) > 0 || len(agreed.URIs) > 0)
+		acknowledge(agreed)
 	}))
 	if err != nil || resp.IsError() && resp.Code() != framing.CodeMethodNotFound {
 		return resp, err
+	}
+	if serverAnnounces.Load() {
+		return framing.Message{}, errListenLost // so it is opened again, or the server's own changes would be lost
 	}
 	acknowledge(framing.Filter{})
 	return framing.Message{}, holdListen(ctx, a)
