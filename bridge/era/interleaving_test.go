@@ -374,3 +374,31 @@ func TestCallsThatWaitForAnAnswerAreCapped(t *testing.T) {
 		}
 	})
 }
+
+func TestCallsThatWaitForAnAnswerAreCappedInNumber(t *testing.T) {
+	withModel(t, &model{withdrawAfter: time.Hour}, func(t *testing.T, router *Router) {
+		for i := range 1024 {
+			// Two applications, since one process may have no more questions open than that either.
+			client := framing.Object("name", framing.Quote(fmt.Sprint(i%2)))
+			resp, err := router.Call(t.Context(), toolCall("ask", fmt.Sprint(i), 0, 0).WithMeta(framing.MetaClient, client), bridge.Nobody)
+			if !resp.NeedsInput() {
+				t.Fatalf("call %d got %v, %v", i, resp, err)
+			}
+		}
+		resp, err := router.Call(t.Context(), toolCall("ask", "one more", 0, 0), bridge.Nobody)
+		if !errors.Is(err, errTooMany) {
+			t.Errorf("one more call got %v, %v", resp, err)
+		}
+	})
+}
+
+func TestHabitsAreBounded(t *testing.T) {
+	seen := habits{}
+	for i := range 2 * maxHabits {
+		latest := round{name: fmt.Sprint(i)}
+		seen.noteQuestion(latest)
+		if len(seen) > maxHabits || seen.of(latest) != asks {
+			t.Fatalf("after tool %d there are %d habits, and its own is %v", i, len(seen), seen.of(latest))
+		}
+	}
+}

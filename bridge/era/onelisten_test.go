@@ -78,3 +78,25 @@ func TestEveryListenHearsAGoSDKServer(t *testing.T) {
 		}
 	})
 }
+
+func TestResourceUpdatesOfAGoSDKServerOutlastAnotherListen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := mcp.NewServer(&mcp.Implementation{Name: "s"}, &mcp.ServerOptions{
+			SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
+			UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+		})
+		server.AddResource(&mcp.Resource{Name: "a", URI: "test://a"}, nil)
+		s := scene{T: t, router: New(Options{Dial: dialSDK(server), Log: quietLog})}
+		defer s.router.Close()
+
+		listen := listenFor(`{"resourceSubscriptions":["test://a"]}`)
+		stays, leaves := s.start(s.router, listen), s.start(s.router, listen)
+		defer stays.cancel()
+		leaves.cancel()
+		<-leaves.response
+		time.Sleep(time.Second)
+		s.equal("the update's error", server.ResourceUpdated(t.Context(), &mcp.ResourceUpdatedNotificationParams{URI: "test://a"}), nil)
+		time.Sleep(time.Second)
+		s.equal("updates", stays.heard(framing.ResourceUpdated, "uri"), `["test://a"]`)
+	})
+}

@@ -191,7 +191,7 @@ func (in *inbox) caller() bridge.Caller {
 	})
 }
 
-// heard returns the params of each notification of a method, as an array.
+// heard returns, as an array, the value at path in each notification of a method.
 func (in *inbox) heard(method string, path ...string) framing.JSON {
 	synctest.Wait()
 	in.mu.Lock()
