@@ -68,10 +68,11 @@ func ListChanged(list string) Message {
 // ChangedList reverses ListChanged. It returns "" for any other message.
 func ChangedList(n Message) string {
 	rest, changed := strings.CutSuffix(n.Method(), "/list_changed")
-	if !changed {
+	list := strings.TrimPrefix(rest, "notifications/")
+	if !changed || !slices.Contains(lists, list) {
 		return ""
 	}
-	return strings.TrimPrefix(rest, "notifications/")
+	return list
 }
 
 // Acknowledgement returns the notification that opens the listen with this id.

@@ -45,10 +45,10 @@ type screened struct {
 }
 
 func (s screened) Tell(n framing.Message) {
-	switch n.Method() {
-	case framing.ResourceUpdated, framing.ToolsChanged, "notifications/prompts/list_changed", "notifications/resources/list_changed":
+	switch {
+	case n.Method() == framing.ResourceUpdated || framing.ChangedList(n) != "":
 		s.end.listens.tell(n)
-	case "notifications/elicitation/complete", "notifications/tasks/status":
+	case n.Method() == "notifications/elicitation/complete" || n.Method() == "notifications/tasks/status":
 		// The modern era has neither.
 	default:
 		s.Caller.Tell(n)
