@@ -61,7 +61,7 @@ func (r *Router) openModernFace(ctx context.Context, client, capabilities framin
 		f.unowned = make(unownedQuestions, maxUnowned)
 	}
 	end := &legacyEnd{listens: &f.listens, capabilities: capabilities}
-	f.turns = newTurns(turnOptions{server: end, log: r.Log, askUnowned: f.unowned.Ask, assignQuestions: !r.OneClient})
+	f.turns = newTurns(turnOptions{server: end, log: r.Log, askUnowned: f.unowned.Ask, oneClient: r.OneClient})
 	f.unsolicited = end.screen(f.turns)
 
 	conn, err := r.dial(ctx, f.unsolicited, false)

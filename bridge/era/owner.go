@@ -38,25 +38,47 @@ type candidate struct {
 // Reached implements bridge.Caller.
 func (t *turns) Reached(bridge.Stage) {}
 
-// Tell implements bridge.Caller. A notification is never held: one with no single owner is dropped,
+// Tell implements bridge.Caller. A notification is never held: one with no recipient is dropped,
 // but a log message then goes into our own log.
 func (t *turns) Tell(n framing.Message) {
 	if n.Method() == framing.Progress { // of a call that is over
 		return
 	}
-	if owner := t.soleOwner(n); owner != nil {
-		owner.Tell(n)
+	if call := t.recipient(n); call != nil {
+		call.Tell(n)
 	} else if n.Method() == framing.Log {
 		data := string(n.Get("data"))
 		t.log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
 	}
 }
 
-func (t *turns) soleOwner(n framing.Message) (sole *openCall) {
+func (t *turns) recipient(n framing.Message) *openCall {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.oneClient {
+		return t.anyCarrier()
+	}
+	return t.soleOwner(n)
+}
+
+// anyCarrier prefers a call that wants logs, since another may drop one. It needs the lock.
+func (t *turns) anyCarrier() (carrier *openCall) {
 	for call := range t.open {
-		if n.Method() == framing.Log && call.wantsNoLogs {
+		if call.isCancelled() {
+			continue
+		}
+		carrier = call
+		if !call.wantsNoLogs {
+			break
+		}
+	}
+	return carrier
+}
+
+// soleOwner returns nil if several calls can have caused n. It needs the lock.
+func (t *turns) soleOwner(n framing.Message) (sole *openCall) {
+	for call := range t.open {
+		if n.Method() == framing.Log && t.modernServer && call.wantsNoLogs {
 			continue
 		}
 		if sole != nil || call.isCancelled() {
@@ -98,7 +120,7 @@ func (t *turns) hold(ctx context.Context, request framing.Message) *heldQuestion
 			t.admit(call)
 		}
 	}
-	if !t.assignQuestions || len(t.open) == 0 {
+	if !t.assignsQuestions() || len(t.open) == 0 {
 		return nil
 	}
 	h := &heldQuestion{ctx: ctx, request: request, candidates: map[*openCall]candidate{}, settled: make(chan struct{})}

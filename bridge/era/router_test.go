@@ -1,6 +1,7 @@
 package era
 
 import (
+	"slices"
 	"testing"
 
 	"mcp-bridge/framing"
@@ -37,4 +38,17 @@ func TestModernServersLogGoesToTheOneCallThatWantsLogs(t *testing.T) {
 		s.equal("its own", logger.heard(framing.Log, "data"), `["hello"]`)
 		s.equal("the bystander's", bystander.heard(framing.Log), "[]")
 	})
+}
+
+func TestOneClientGetsAServersOwnNotificationDuringAnyCalls(t *testing.T) {
+	for _, server := range []script{legacyScript("{}"), modernScript("{}")} {
+		play(t, Options{OneClient: true}, server.with("vendor/work", silence), func(s scene) {
+			first := s.start(s.router, modernRequest("vendor/work", "{}"))
+			second := s.start(s.router, modernRequest("vendor/work", "{}"))
+			s.server.say(framing.NewNotification("vendor/note", `{"n":1}`))
+			heard := []framing.JSON{first.heard("vendor/note", "n"), second.heard("vendor/note", "n")}
+			slices.Sort(heard)
+			s.equal("what the two calls heard", heard, "[[1] []]")
+		})
+	}
 }

@@ -116,7 +116,7 @@ func (r *Router) openModern(ctx context.Context, _ bridge.Caller) (bridge.Conn, 
 		}
 		return stateless(conn), nil
 	}
-	t := newTurns(turnOptions{log: r.Log, askUnowned: bridge.Nobody.Ask, modernServer: true})
+	t := newTurns(turnOptions{log: r.Log, askUnowned: bridge.Nobody.Ask, oneClient: r.OneClient, modernServer: true})
 	conn, err := r.dial(ctx, t, true)
 	if err != nil {
 		return nil, err

@@ -42,12 +42,15 @@ type turns struct {
 }
 
 type turnOptions struct {
-	server          bridge.Peer
-	log             *slog.Logger                                       // takes the server's log messages that have no single owner
-	askUnowned      func(context.Context, framing.Message) bridge.Wait // takes the questions that no call can own
-	assignQuestions bool                                               // otherwise they all go to askUnowned, and no call ever waits
-	modernServer    bool                                               // any request may log there, but only if it names a level
+	server       bridge.Peer
+	log          *slog.Logger                                       // takes the server's log messages that have no recipient
+	askUnowned   func(context.Context, framing.Message) bridge.Wait // takes the questions that no call can own
+	oneClient    bool                                               // all callers are one, so any open call may carry a notification
+	modernServer bool                                               // it asks no questions, and logs only for a request that names a level
 }
+
+// assignsQuestions is false where they all go to askUnowned. Then no call ever waits.
+func (o turnOptions) assignsQuestions() bool { return !o.oneClient && !o.modernServer }
 
 // An openCall is a call, as a possible owner. It is that call's Caller.
 type openCall struct {
@@ -55,7 +58,7 @@ type openCall struct {
 	turns        *turns
 	ctx          context.Context
 	cannotAnswer bool // so it never waits
-	wantsNoLogs  bool // and the server knows that
+	wantsNoLogs  bool // it names no level
 
 	// The rest is guarded by the lock of turns.
 	round    round
@@ -89,12 +92,12 @@ func (t *turns) Notify(ctx context.Context, n framing.Message) error { return t.
 
 // Call implements bridge.Peer, for a request that still has its modern _meta.
 func (t *turns) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	if req.IsListen() || !req.MayAsk() && !t.modernServer {
+	if req.IsListen() || t.assignsQuestions() && !req.MayAsk() {
 		return t.server.Call(ctx, req, caller)
 	}
 	call := &openCall{Caller: caller, turns: t, ctx: ctx}
-	call.cannotAnswer = !t.assignQuestions || !declaresQuestions(req.Meta(framing.MetaCapabilities))
-	call.wantsNoLogs = t.modernServer && !req.Meta(framing.MetaLogLevel).IsSet()
+	call.cannotAnswer = !t.assignsQuestions() || !declaresQuestions(req.Meta(framing.MetaCapabilities))
+	call.wantsNoLogs = !req.Meta(framing.MetaLogLevel).IsSet()
 	if !call.cannotAnswer {
 		call.round = firstRound(req)
 	}

@@ -70,6 +70,19 @@ func TestConnectServesBothErasOnOnePipe(t *testing.T) {
 	kit.Equal(t, "the legacy process", c.ServerPID(), legacy)
 }
 
+func TestOneClientGetsALocalServersLogsWhateverElseIsOpen(t *testing.T) {
+	eachServerEra(t, func(t *testing.T, server kit.Era) {
+		const level = `"_meta":{"` + kit.Meta + `logLevel":"debug"}`
+		journal := kit.NewJournal(t)
+		c := kit.Connect(t, kit.Modern, wrapped(t, journal, server, "--translate")...)
+		defer c.StartTool("hang", "{}").Cancel()
+		defer c.Start("tools/call", kit.With(kit.ToolParams("hang", "{}"), level)).Cancel()
+		journal.Await(2, "receive", `"hang"`)
+		kit.Succeeded(t, c.Call("tools/call", kit.With(kit.ToolParams("log", `{"text":"note"}`), level)))
+		kit.Equal(t, "logs", len(c.Seen(kit.Log)), 5)
+	})
+}
+
 func TestAWrongCommandReachesTheClient(t *testing.T) {
 	t.Parallel()
 	for _, era := range kit.Eras {
