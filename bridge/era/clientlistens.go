@@ -50,6 +50,7 @@ func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bri
 			agreed.URIs = append(agreed.URIs, uri)
 		}
 	}
+	caller.Reached(bridge.Sent)
 	caller.Tell(framing.Acknowledgement(l.id, agreed))
 	l.stream.Attach(caller)
 	return framing.Message{}, holdListen(ctx, f)

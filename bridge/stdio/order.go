@@ -91,7 +91,7 @@ func (p *place) Call(ctx context.Context, req framing.Message, caller bridge.Cal
 	return resp, err
 }
 
-// passWhenSent also lets later messages go when a request turns to the client, as for approval.
+// passWhenSent also lets later messages go when a request asks the client, as for approval.
 type passWhenSent struct {
 	bridge.Caller
 	place *place
@@ -100,11 +100,6 @@ type passWhenSent struct {
 func (c passWhenSent) Reached(stage bridge.Stage) {
 	c.place.pass(nil)
 	c.Caller.Reached(stage)
-}
-
-func (c passWhenSent) Tell(n framing.Message) {
-	c.place.pass(nil)
-	c.Caller.Tell(n)
 }
 
 func (c passWhenSent) Ask(ctx context.Context, question framing.Message) bridge.Wait {

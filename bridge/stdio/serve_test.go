@@ -219,3 +219,25 @@ func TestQuestionFailsOnceTheInputHasEnded(t *testing.T) {
 		})
 	}
 }
+
+// A lateSender is given another call's log message before it has sent its own request.
+type lateSender struct{ funcServer }
+
+func (lateSender) Call(_ context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if req.ID() == "1" {
+		caller.Tell(framing.NewNotification(framing.Log, "{}"))
+		time.Sleep(time.Second)
+	}
+	return framing.NewResult(req.ID(), framing.Object("sent", framing.Int(time.Now().Unix()))), nil
+}
+
+func TestNotificationLetsNoRequestOvertakeItsCarrier(t *testing.T) {
+	withClient(t, lateSender{}, func(t *testing.T, c *Client, in io.Writer, out *bufio.Reader) {
+		c.InOrder = true
+		fmt.Fprintln(in, modernCall+"\n"+strings.Replace(modernCall, `"id":1`, `"id":2`, 1))
+		next(t, out)
+		if first, second := next(t, out), next(t, out); first.Get("sent") != second.Get("sent") {
+			t.Errorf("the second request did not wait: %v, %v", first, second)
+		}
+	})
+}

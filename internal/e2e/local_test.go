@@ -179,3 +179,11 @@ func TestTheEntryForASocketWorks(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	kit.Failed(t, kit.Connect(t, kit.Modern, "unix:"+missing).Call("tools/list", "{}"), missing)
 }
+
+func TestListenHoldsUpNoLaterCall(t *testing.T) {
+	eachServerEra(t, func(t *testing.T, server kit.Era) {
+		c := kit.Connect(t, kit.Modern, wrapped(t, kit.NewJournal(t), server, "--translate")...)
+		c.Listen(`{"toolsListChanged":true}`)
+		c.Works()
+	})
+}
