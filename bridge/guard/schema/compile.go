@@ -239,7 +239,10 @@ func (s *Schema) find(base, reference string) (*subschema, error) {
 }
 
 func resolve(base, reference string) (resource, fragment string, err error) {
-	from, _ := url.Parse(base) // an earlier result
+	from, err := url.Parse(base)
+	if err != nil { // it is an earlier result, but net/url cannot read all that it writes
+		return "", "", fmt.Errorf("its base %.200q is not a URI", base)
+	}
 	to, err := from.Parse(reference)
 	if err != nil {
 		return "", "", fmt.Errorf("%.200q is not a URI", reference)

@@ -36,6 +36,9 @@ func TestVerdicts(t *testing.T) {
 		{`{"multipleOf":0.01}`, `0.07`, ``},
 		{`{"maximum":9007199254740992}`, `9007199254740993`, `at most`},
 		{`{"maximum":1}`, `1e999999999`, `too many digits`},
+		{`{"not":{"enum":[1,2]}}`, strings.Repeat("9", 401), `too many digits`},
+		{`{"exclusiveMinimum":1}`, `1.0`, `must be more than 1`},
+		{`{"exclusiveMinimum":1}`, `1.0000000000000000001`, ``},
 		{`{"pattern":"^(?!\\.)[\\w.]+@x$"}`, `"a@x"`, ``},
 		{`{"pattern":"^(?!\\.)[\\w.]+@x$"}`, `".a@x"`, `must match the pattern`},
 		{`{"format":"email"}`, `"no"`, ``},
@@ -47,14 +50,19 @@ func TestVerdicts(t *testing.T) {
 		{`{"$ref":"#/components/0/a%20b","components":[{"a b":false}]}`, `1`, `is not allowed`},
 		{`{"$ref":"item#name","$defs":{"a":{"$id":"item","$anchor":"name","type":"string"}}}`, `1`, `must be of type`},
 		{`{"$dynamicAnchor":"n","$ref":"tree","maxItems":1,"$defs":{"t":{"$id":"tree","$dynamicAnchor":"n","items":{"$dynamicRef":"#n"}}}}`, `[[1,2]]`, `at "/0"`},
+		{`{"$dynamicRef":"#/$defs/a","$defs":{"a":{"type":"string"}}}`, `1`, `must be of type`},
+		{`{"$dynamicAnchor":"n","$ref":"list","$defs":{"l":{"$id":"list","items":{"$dynamicRef":"#n"},"$defs":{"n":{"$anchor":"n","type":"string"}}}}}`, `[1]`, `at "/0"`},
 
 		{`{"$ref":"other.json"}`, `1`, `nothing is fetched`},
 		{`{"$ref":"#/$defs/gone"}`, `1`, `points at nothing`},
+		{`{"$ref":"%zz"}`, `1`, `is not a URI`},
+		{`{"$id":"x:/%2f a","$ref":"#/$defs/a","$defs":{"a":true}}`, `1`, `is not a URI`},
 		{`{"$schema":"http://json-schema.org/draft-04/schema#"}`, `1`, `dialect`},
 		{`{"properties":{"a":{"type":"text"}}}`, `1`, `"#/properties/a/type" has a value of the wrong form`},
 		{`{"items":[true]}`, `1`, `"#/items" must be a schema`},
 		{`{"pattern":"("}`, `1`, `not a regular expression`},
 		{`{"multipleOf":0}`, `1`, `wrong form`},
+		{`{"multipleOf":1e-9999}`, `1`, `wrong form`},
 	} {
 		err := check(c.schema, c.value)
 		if got := fmt.Sprint(err); (err == nil) != (c.want == "") || !strings.Contains(got, c.want) || strings.Contains(got, "private") {
@@ -74,6 +82,7 @@ func TestWorkIsBounded(t *testing.T) {
 		"backtracking": {`{"not":{"pattern":"^(a|aa)+\\1$"}}`, "too much work"},
 		"deep":         {strings.Repeat(`{"not":`, 100) + "true" + strings.Repeat("}", 100), "levels"},
 		"wide":         {`{"allOf":[true` + strings.Repeat(",true", maxSchemas) + `]}`, "subschemas"},
+		"large":        {`{"title":"` + strings.Repeat("a", maxSize) + `"}`, "larger than"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
