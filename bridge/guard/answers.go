@@ -27,11 +27,13 @@ func withheld(format string, args ...any) error {
 }
 
 // asksForRetry reports whether resp is one of the protocol's errors that come before the
-// work, and tell the client what to put right.
-func asksForRetry(resp framing.Message) bool {
+// work, and tell the client what to put right. In the other era, the same codes are a server's own.
+func asksForRetry(req, resp framing.Message) bool {
 	switch resp.Code() {
-	case framing.CodeHeaderMismatch, framing.CodeMissingCapability, framing.CodeUnsupportedVersion, framing.CodeURLRequired:
-		return true
+	case framing.CodeHeaderMismatch, framing.CodeMissingCapability, framing.CodeUnsupportedVersion:
+		return req.IsModern()
+	case framing.CodeURLRequired:
+		return !req.IsModern()
 	}
 	return false
 }

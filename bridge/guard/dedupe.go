@@ -137,7 +137,7 @@ func (d *dedupe) join(ctx context.Context, id bounded.Key, c *call, caller bridg
 		ctx, release := wait.Either(context.WithoutCancel(ctx), d.ctx)
 		defer release()
 		r.resp, r.err = c.pipeline.server.Call(ctx, c.req, caller) // no step changes req on the way back
-		d.finish(id, r)
+		d.finish(id, c.req, r)
 	})
 	return r, nil
 }
@@ -157,12 +157,12 @@ func (d *dedupe) replay(id bounded.Key, earlier keyUse) (*keyedRun, error) {
 }
 
 // finish spends the key, unless the call did not run.
-func (d *dedupe) finish(id bounded.Key, r *keyedRun) {
+func (d *dedupe) finish(id bounded.Key, req framing.Message, r *keyedRun) {
 	defer close(r.done)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.running, id)
-	if framing.DidNotRun(r.err) || asksForRetry(r.resp) {
+	if framing.DidNotRun(r.err) || asksForRetry(req, r.resp) {
 		return
 	}
 	d.used.Put(id, keyUse{call: r.call, finished: r.err != nil || !r.resp.NeedsInput(), err: r.err}, 0)

@@ -36,7 +36,7 @@ func markUntrusted() []step {
 
 func markAnswer(_ context.Context, c *call) {
 	if !c.succeeded() {
-		c.resp = markError(c.resp)
+		c.resp = markError(c.req, c.resp)
 	} else if err := unambiguous(c.resp.Get(), 0); err != nil {
 		c.withhold(withheld("it cannot be marked: %w", err))
 	} else {
@@ -120,12 +120,12 @@ func stripStrings(j framing.JSON) framing.JSON {
 }
 
 // markError marks a server's error, which clients show to the model too.
-func markError(resp framing.Message) framing.Message {
+func markError(req, resp framing.Message) framing.Message {
 	if !resp.IsError() {
 		return resp
 	}
 	text := resp.Get("message").Text()
-	if data := resp.Get("data"); data != "" && !asksForRetry(resp) {
+	if data := resp.Get("data"); data != "" && !asksForRetry(req, resp) {
 		text += "\n" + string(data)
 		resp = resp.With("data", "")
 	}
