@@ -3,12 +3,14 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"mcp-bridge/framing"
 )
@@ -136,5 +138,27 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 func TestMaskIgnoresAnyPunctuationInAKey(t *testing.T) {
 	if got := maskSecrets(`{"api:key":"a","private/key":"b"}`, 0); got != `{"api:key":"[masked]","private/key":"[masked]"}` {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheCommandThatAcceptsPinsCanBePasted(t *testing.T) {
+	for path, want := range map[string]string{"pins.json": "pins.json", "My $Files/Ada's.json": `'My $Files/Ada'\''s.json'`} {
+		p := pins{path: path, target: "URL"}
+		if got := p.acceptCommand(); got != "mcp-bridge check --pin-tools "+want+" --accept URL" {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestAnAuditLogThatCannotBeReadToItsEndDoesNotPass(t *testing.T) {
+	broken := errors.New("the disk failed")
+	if _, err := VerifyAudit(io.MultiReader(strings.NewReader(auditVersion1), iotest.ErrReader(broken))); !errors.Is(err, broken) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestADeviceIsNoAuditLog(t *testing.T) {
+	if _, err := openAudit(os.DevNull); err == nil {
+		t.Error("it was opened")
 	}
 }

@@ -21,3 +21,18 @@ func TestSecretsAreMaskedInAnyTextThatIsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestTextWithNoSecretKeyIsRecordedAsItCame(t *testing.T) {
+	for _, text := range []framing.JSON{`"{ no JSON"`, `" {\"a\": \"\u00e9\"}\n"`} {
+		if got := maskSecrets(text, 0); got != text {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
+func TestWhatIsTooDeepToSearchIsMasked(t *testing.T) {
+	deep := strings.Repeat("[", 100) + `{"token":"hunter2"}` + strings.Repeat("]", 100)
+	if got := string(maskSecrets(framing.JSON(deep), 0)); strings.Contains(got, "hunter2") || !strings.Contains(got, "[masked]") {
+		t.Errorf("got %s", got)
+	}
+}
