@@ -18,6 +18,9 @@ func lazy(pattern string) func() *regexp.Regexp {
 // reference matches a variable, unless it has a default, which is a written value.
 const reference = `(\$\{[^}:]*(:[^-}][^}]*|:-)?\}|\{(env|file):[^}]*\}|(?-i:\$[A-Z][A-Z_]*[A-Z0-9_]?\b))`
 
+// braced matches a variable that may hold a slash, at which a URL is not to be cut.
+const braced = `(?:\$\{|\{file:)[^}]*\}`
+
 // In noSecret, "-}" is what follows the colon of ${API_KEY:-}.
 var (
 	secretName  = lazy(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|bearer|(api|access|private|secret)_?key|(^|[-_.])(key|pat|pass|pwd?|licen[sc]e|auth|sig|auth[-_]header))$`)
@@ -26,7 +29,8 @@ var (
 	urlPassword = lazy(`(://[^/\s:@]*:)([^/\s]+)@`)
 	namedValue  = lazy(`([\w.-]+)("?\s*[=:]\s*"?)((?:(?i:bearer|basic|token) +)?(?:\$?\{[^}]*\}|[^\s&"',;?]+))`)
 	urlInText   = lazy(`\w://[^\s"]*[^\s".,:;)]`)
-	urlParts    = lazy(`(?s)^([^/?#]*://)?([^/?#]*@)?((?:\$\{[^}]*\}|[^/?#])*)([^?#]*)(\?[^#]*)?(#.*)?$`)
+	urlParts    = lazy(`(?s)^((?:` + braced + `|[^/?#{])*://)?([^/?#]*@)?((?:` + braced + `|[^/?#])*)([^?#]*)(\?[^#]*)?(#.*)?$`)
+	defaultURL  = lazy(`^(\$\{\w+:-)(\w+://[^}]*)\}$`)
 	plainWord   = lazy(`^([a-z][a-z._-]{0,11}|v\d{1,2}(alpha|beta)?|)$`)
 	onlyNames   = lazy(`(?i)^((bearer|basic|token) +)?` + reference + `$`)
 	randomRun   = lazy(`\b[[:alnum:]]{24,}\b`)
@@ -87,8 +91,8 @@ func redactURL(address string) string {
 	if user != "" {
 		user = maskWritten(strings.TrimSuffix(user, "@")) + "@"
 	}
-	if strings.Contains(host, ":-") { // a variable's default, which may be a whole URL
-		host = mask
+	if strings.Contains(host, ":-") || strings.Contains(host, "://") {
+		host = redactDefault(host)
 	}
 	if query != "" {
 		query = "?" + redactQuery(query[1:])
@@ -97,6 +101,15 @@ func redactURL(address string) string {
 		fragment = "#" + maskWritten(fragment[1:])
 	}
 	return scheme + user + host + strings.Join(segments, "/") + query + fragment
+}
+
+// redactDefault takes a host that holds a variable with a default, which may be a whole URL.
+func redactDefault(host string) string {
+	parts := defaultURL().FindStringSubmatch(host)
+	if parts == nil {
+		return mask
+	}
+	return parts[1] + redactURL(parts[2]) + "}"
 }
 
 func redactQuery(query string) string {
