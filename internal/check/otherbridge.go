@@ -102,6 +102,8 @@ func (r *replacement) positional(arg string) {
 
 var startsWithVariable = lazy(`^(\$|\{env:)`)
 
+// option reports whether it has taken over a flag with a value. A client's secret stays an
+// argument: from the environment it would be sent only with --issuer, which the entry does not name.
 func (r *replacement) option(flag, value string) (ok bool) {
 	switch flag {
 	case "--sse", "--streamableHttp":
@@ -117,8 +119,7 @@ func (r *replacement) option(flag, value string) (ok bool) {
 	case "--authorize-param":
 		r.flags = append(r.flags, flag, redactQuery(value))
 	case "--client-secret": // mcp-proxy has no other grant
-		r.env["MCP_BRIDGE_CLIENT_SECRET"] = maskWritten(value)
-		r.flags = append(r.flags, "--grant", "client-credentials")
+		r.flags = append(r.flags, flag, maskWritten(value), "--grant", "client-credentials")
 	case "--static-oauth-client-info", "--static-oauth-client-metadata":
 		return r.oauthClient(value)
 	default:
@@ -143,8 +144,8 @@ func (r *replacement) oauthClient(text string) bool {
 	if client.ID != "" {
 		r.flags = append(r.flags, "--client-id", client.ID)
 	}
-	if client.Secret != "" {
-		r.env["MCP_BRIDGE_CLIENT_SECRET"] = mask
+	if client.ID != "" && client.Secret != "" {
+		r.flags = append(r.flags, "--client-secret", mask)
 	}
 	if client.Scope != "" {
 		r.flags = append(r.flags, "--scope", client.Scope)

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"mcp-bridge/testdata/authmock"
 	"mcp-bridge/testdata/kit"
 )
 
@@ -88,6 +90,12 @@ func TestCheckFileFindsEachFault(t *testing.T) {
 		"args as a string":                {code, `{"command": PROGRAM, "args": "a b"}`, "error entry"},
 		"number in env":                   {code, `{"command": PROGRAM, "env": {"PORT": 80}}`, "error entry"},
 		"misspelt key":                    {code, `{"command": PROGRAM, "arguments": []}`, "warning unknown-key"},
+		"env as a list":                   {code, `{"command": PROGRAM, "env": ["KEY=hunter2"]}`, "error entry"},
+		"URL as a command":                {code, `{"command": "https://x.example/hunter2"}`, "error entry"},
+		"command and URL":                 {".roo/mcp.json", `{"command": PROGRAM, "url": "https://x.example"}`, "error entry"},
+		"command and URL in Cursor":       {cursor, `{"command": PROGRAM, "url": "https://x.example"}`, "warning entry"},
+		"unset in a command":              {code, `{"command": "${UNSET_}/server"}`, "warning unset-variable"},
+		"supergateway as a server":        {code, `{"command": PROGRAM, "args": ["supergateway", "--stdio", "server hunter2"]}`, "error other-bridge"},
 		"secret in env":                   {code, `{"command": PROGRAM, "env": {"GITHUB_TOKEN": "hunter2"}}`, "warning secret"},
 		"secret after a flag":             {code, `{"command": PROGRAM, "args": ["--api-key", "hunter2"]}`, "warning secret"},
 		"secret in an argument":           {code, `{"command": PROGRAM, "args": ["postgres://me:hunter2@db/x"]}`, "warning secret"},
@@ -132,6 +140,7 @@ func TestCheckFileGivesThePlaceAndRunsNothing(t *testing.T) {
 	}
 	runCheck(t, []string{"error structure"}, "check", saveConfig(t, "config.toml", fmt.Sprintf("[mcpServers.a]\ncommand = %q", kit.Fixture(t))))
 	runCheck(t, []string{"error unreadable"}, "check", filepath.Join(t.TempDir(), "absent.json"))
+	runCheck(t, []string{"warning secret"}, "check", saveConfig(t, "config.toml", "[mcp_servers.a]\nurl = 'https://x.example'\nbearer_token_env_var = 'a-hunter2'"))
 }
 
 // The entry that check prints is pasted into the file, and used.
@@ -151,6 +160,7 @@ func TestCheckFileSuggestsAnEntryThatWorks(t *testing.T) {
 		{"opencode.json", `{"mcp": {%s}}`, `"s": {"type": "local", "command": [NPX, "--from", "mcp-proxy==0.8", "mcp-proxy",
 			"--headers", "Authorization", "Bearer hunter2", URL]}`, `"environment"`},
 		{"config.toml", "%s", "[mcp_servers.s]\ntype = 'sse'\nurl = URL\nbearer_token_env_var = 'AUTH_TOKEN'", "env_vars = ['AUTH_TOKEN']"},
+		{"config.toml", "%s", "[mcp_servers.s]\ntype = 'sse'\nurl = URL\nenv_http_headers = {X-API-Key = 'AUTH_TOKEN'}", "X-API-Key:${AUTH_TOKEN}"},
 	} {
 		stdout, _, _ := kit.Run(t, "check", "--json", saveConfig(t, c.file, fmt.Sprintf(c.wrap, fill.Replace(c.entry))))
 		findings := kit.JSON(stdout).Get("findings").Items()
@@ -165,6 +175,78 @@ func TestCheckFileSuggestsAnEntryThatWorks(t *testing.T) {
 			t.Errorf("%s: %d entries in %s", c.file, n, entry)
 		}
 	}
+}
+
+// suggestionFor returns the fix for an entry that runs another bridge, and the arguments and env of its replacement.
+func suggestionFor(t *testing.T, file, members string) (fix string, args, env []string) {
+	t.Helper()
+	stdout, _, _ := kit.Run(t, "check", "--json", saveIn(t, t.TempDir(), file, `{"mcpServers": {"s": {"command": FIXTURE, `+members+`}}}`))
+	kit.Lacks(t, stdout, checkSecret, authmock.ClientSecret)
+	findings := kit.JSON(stdout).Get("findings").Items()
+	if len(findings) == 0 {
+		t.Fatalf("no findings for %s", members)
+	}
+	last := findings[len(findings)-1]
+	var entries map[string]struct {
+		Args []string
+		Env  map[string]string
+	}
+	if err := json.Unmarshal([]byte("{"+last.Get("detail").Str()+"}"), &entries); err != nil {
+		t.Fatal(err)
+	}
+	for name, value := range entries["s"].Env {
+		env = append(env, name+"="+value)
+	}
+	return last.Get("fix").Str(), entries["s"].Args, env
+}
+
+func TestCheckFileCarriesOverOrNamesEachSetting(t *testing.T) {
+	t.Parallel()
+	const run = `"args": ["mcp-remote", "https://x.example"`
+	for _, c := range []struct{ members, flags, left string }{
+		{run + `, "3334", "--static-oauth-client-metadata", "{\"scope\": \"a b\"}"]`, "--callback-port,3334,--scope,a b", ""},
+		{run + `, "--static-oauth-client-info", "@/hunter2.json"]`, "", "--static-oauth-client-info"},
+		{run + `, "--static-oauth-client-info", "{\"client_secret\": \"hunter2\"}"]`, "", "--static-oauth-client-info"},
+		{run + `, "--header", "hunter2"]`, "", "--header"},
+		{run + `], "includeTools": ["read", "db*"], "cwd": "."`, `--allow-tool,read,--allow-tool,db\*`, "cwd"},
+	} {
+		fix, args, env := suggestionFor(t, ".gemini/settings.json", c.members)
+		_, left, _ := strings.Cut(fix, "it leaves out ")
+		kit.Equal(t, "the flags for "+c.members, strings.Join(args[2:], ","), c.flags)
+		kit.Equal(t, "left out of "+c.members, left, c.left)
+		kit.Equal(t, "variables for "+c.members, len(env), 0)
+	}
+}
+
+func TestCheckFileSuggestsAClientThatCanSignIn(t *testing.T) {
+	id, secret := kit.Quote(authmock.ClientID), kit.Quote(authmock.ClientSecret)
+	info := kit.Quote(`{"client_id": ` + id + `, "client_secret": ` + secret + `}`)
+	for grant, args := range map[string]string{
+		"authorization_code": `"mcp-remote", URL, "--static-oauth-client-info", ` + info,
+		"client_credentials": `"mcp-proxy", URL, "--client-id", ` + id + `, "--client-secret", ` + secret,
+	} {
+		t.Run(grant, func(t *testing.T) {
+			t.Parallel()
+			mock := authmock.Start(t, authmock.Options{})
+			_, args, env := suggestionFor(t, ".mcp.json", `"args": [`+strings.Replace(args, "URL", kit.Quote(mock.URL), 1)+`]`)
+			line := slices.Concat(mock.Env(), env, []string{"login"}, args[1:])
+			for i, word := range line {
+				line[i] = strings.ReplaceAll(word, "<secret>", authmock.ClientSecret)
+			}
+			_, stderr, status := kit.Run(t, line...)
+			kit.Equal(t, "status of "+stderr, status, 0)
+			mock.Expect(grant, 1)
+		})
+	}
+}
+
+func TestCheckFileKnowsThatADesktopHasAShortPath(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	program := saveIn(t, t.TempDir(), "server", "")
+	path := saveConfig(t, "claude_desktop_config.json", `{"mcpServers": {"s": {"command": "server"}}}`)
+	report := runCheck(t, []string{"note short-path"}, "PATH="+filepath.Dir(program), "check", path)
+	kit.Holds(t, report.Get("findings", 0, "fix").Str(), program)
 }
 
 func TestCheckFileExplainsSpacesInACommand(t *testing.T) {
