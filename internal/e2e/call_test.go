@@ -105,6 +105,7 @@ const typedTools = `[{"name":"typed","description":"Takes\nall kinds.\n\nFor the
 "either":{"type":["integer","string"]},"maybe":{"anyOf":[{"type":"string"},{"type":"null"}]},"ref":{"allOf":[{"$ref":"#/$defs/a~1b"}]},
 "same":{"$ref":"#/properties/maybe/anyOf/0"},"loop":{"$ref":"#/$defs/loop"},"pick":{"enum":["1","2"]},"any":{"anyOf":[{},{"type":"null"}]}}}},
 {"name":"strings","inputSchema":{"type":"object","properties":{"a":{}},"additionalProperties":{"type":"string"}}},
+{"name":"union","inputSchema":{"oneOf":[{"properties":{"kind":{"const":"1"},"v":{"type":"integer"}}},{"properties":{"kind":{"const":"2"},"v":{"type":"boolean"}}}]}},
 {"name":"evil\nfake\u001b[2J","inputSchema":{"type":"object"}}]`
 
 func TestCallTypesValuesByTheSchema(t *testing.T) {
@@ -117,6 +118,8 @@ func TestCallTypesValuesByTheSchema(t *testing.T) {
 		`typed s="q" pick=1 any=word`:                                  `{"s":"\"q\"","pick":"1","any":"word"}`,
 		`typed s=new --arguments {"s":"old","x":{"y":[1.0]}}`:          `{"s":"new","x":{"y":[1.0]}}`,
 		"strings a=5 other=5":                                          `{"a":5,"other":"5"}`,
+		"union kind=1 v=5":                                             `{"kind":"1","v":5}`,
+		"union kind=2 v=true":                                          `{"kind":"2","v":true}`,
 		`--method tools/call name=5 --arguments {"arguments":{"z":1}}`: `{"z":1}`,
 	} {
 		stdout, _ := runCall(t, 0, argv("--json"), strings.Split(given, " "), server)
@@ -183,6 +186,37 @@ func TestCallReadsArgumentsFromStdin(t *testing.T) {
 	p := kit.Launch(t, cmd)
 	kit.Equal(t, "exit status", p.Wait(), 0)
 	kit.Equal(t, "the text came back", p.Stdout() == text+"\n", true)
+}
+
+func TestCallTakesNoMoreFromStdinThanAMessageHolds(t *testing.T) {
+	t.Parallel()
+	cmd := kit.Command(t, "call", "say", "--max-message", "2kB", "--arguments", "-", "--", kit.Fixture(t))
+	cmd.Stdin = strings.NewReader(`{"text":"` + strings.Repeat("x", 3000) + `"}`)
+	p := kit.Launch(t, cmd)
+	kit.Equal(t, "exit status", p.Wait(), 1)
+	kit.Holds(t, p.Stderr(), "--max-message")
+}
+
+func TestCallTracesNoCookie(t *testing.T) {
+	t.Parallel()
+	server := scriptedServer{
+		"tools/list": func(w http.ResponseWriter, _ *http.Request, _ kit.JSON) string {
+			w.Header().Set("Set-Cookie", "session=hunter2-first")
+			return `"tools":[` + toolWith("who", `"description":"set hunter2-first"`) + "]"
+		},
+		"tools/call": func(_ http.ResponseWriter, r *http.Request, _ kit.JSON) string {
+			return `"content":[{"type":"text","text":"got ` + r.Header.Get("Cookie") + `"}]`
+		},
+	}
+	path := filepath.Join(t.TempDir(), "trace.jsonl")
+	stdout, _ := runCall(t, 0, argv("who", "a=1", "--trace", path, server.start(t)))
+	kit.Equal(t, "stdout", stdout, "got session=hunter2-first\n")
+	trace, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	kit.Holds(t, string(trace), "set [hidden]", "got session=[hidden]")
+	kit.Lacks(t, string(trace), "hunter2")
 }
 
 func TestCallCancelsOnInterrupt(t *testing.T) {

@@ -67,7 +67,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.next.RoundTrip(req)
 	}
 	c := m.forRequest(req.Method)
-	m.hide(req)
+	m.hide(req, nil)
 	sent := line{Conversation: c, outgoing: true}
 	if req.GetBody != nil {
 		body, _ := req.GetBody() // ours are in memory
@@ -81,15 +81,15 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.file.add(line{Conversation: c, failure: err.Error()})
 		return nil, err
 	}
-	m.hide(resp.Request) // which has gained the cookies
+	m.hide(resp.Request, resp.Cookies()) // that request has gained the earlier cookies
 	resp.Body = &tappedReader{resp.Body, c.reply(resp.StatusCode, resp.Header, false)}
 	return resp, nil
 }
 
-func (m mark) hide(req *http.Request) {
+func (m mark) hide(req *http.Request, newCookies []*http.Cookie) {
 	_, password, _ := req.BasicAuth()
 	secrets := slices.Concat(m.secrets, req.Header["Authorization"], []string{password})
-	for _, cookie := range req.Cookies() {
+	for _, cookie := range slices.Concat(req.Cookies(), newCookies) {
 		secrets = append(secrets, cookie.Value)
 	}
 	m.file.Hide(secrets...)
