@@ -225,3 +225,36 @@ func TestOnlyWebPagesAreOpened(t *testing.T) {
 		})
 	}
 }
+
+func TestMetadataThatCannotBeReachedIsNotGuessed(t *testing.T) {
+	for says, intercept := range map[string]func(http.ResponseWriter, *http.Request) bool{
+		"too many redirects": at("/.well-known/oauth-protected-resource/v1/mcp", func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, req.URL.Path, http.StatusFound)
+		}),
+		"not a URL": at("/v1/mcp", func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="http://`+req.Host+`/secret-key/%zz"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}),
+	} {
+		t.Run(says, func(t *testing.T) {
+			r := newRig(t, options{Intercept: intercept})
+			refused(t, r.post(r.start(Config{}), "call"), says)
+			r.Expect("register", 0)
+		})
+	}
+}
+
+func TestKeysComeOnlyFromTheIssuersOwnMetadata(t *testing.T) {
+	another := func(m *authmock.Mock, doc map[string]any) {
+		doc["issuer"], doc["jwks_uri"] = "https://other.test", m.Issuer+"/keys"
+	}
+	for says, opts := range map[string]options{"names the issuer": {Issuer: another}, "no jwks_uri": {}} {
+		t.Run(says, func(t *testing.T) {
+			r := newRig(t, opts)
+			_, err := FindKeys(t.Context(), &http.Transport{DisableKeepAlives: true}, mustParse(r.Issuer))
+			if !strings.Contains(fmt.Sprint(err), says) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}

@@ -234,3 +234,12 @@ func TestLoginReplacesAVersion1SignIn(t *testing.T) {
 	r.check(err)
 	equal(t, "the file exists", r.start(machine).store.exists(), false)
 }
+
+func TestLogoutNamesTheResourceOfAVersion1SignIn(t *testing.T) {
+	for name, want := range map[string]string{"resource": `[--resource "api://tenant-a"]`, "no-resource": `[--resource "none"]`} {
+		t.Run(name, func(t *testing.T) {
+			r := newVersion1Rig(t, name)
+			equal(t, "the other sign-ins", fmt.Sprint(r.start(Config{}).OtherSignIns()), want)
+		})
+	}
+}

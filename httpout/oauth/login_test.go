@@ -362,3 +362,83 @@ func TestClientIdentity(t *testing.T) {
 		refused(t, r.post(r.start(Config{}), "call"), "--client-id")
 	})
 }
+
+func TestLogoutWhereAccessTokensCannotBeRevoked(t *testing.T) {
+	for want, opts := range map[LogoutResult]options{Revoked: {}, Forgotten: {NoRefresh: true}} {
+		t.Run(fmt.Sprint("NoRefresh ", opts.NoRefresh), func(t *testing.T) {
+			opts.Intercept = at("/revoke", func(w http.ResponseWriter, req *http.Request) {
+				if req.Form.Get("token_type_hint") == "access_token" {
+					authmock.Refuse(w, "unsupported_token_type", "")
+				}
+			})
+			r := newRig(t, opts)
+			got, err := r.works(r.start(Config{})).Logout(t.Context())
+			r.check(err)
+			equal(t, "the outcome", got, want)
+		})
+	}
+}
+
+func TestLoginSaysWhyThereIsNothingToSignInTo(t *testing.T) {
+	for says, answer := range map[string]http.HandlerFunc{
+		"asks for no sign-in (HTTP 404)": http.NotFound,
+		"reach 127.0.0.1":                func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+	} {
+		t.Run(says, func(t *testing.T) {
+			r := newRig(t, options{Intercept: at("/secret-key/mcp", answer)})
+			r.URL = "http://" + r.ServerAddr + "/secret-key/mcp"
+			refused(t, signInError(r.start(Config{}).Login(t.Context())), says)
+			r.Expect("register", 0)
+		})
+	}
+}
+
+func TestAnswersOfNoUseGiveNoToken(t *testing.T) {
+	answering := func(path string, answer fields) options {
+		return options{Intercept: at(path, func(w http.ResponseWriter, _ *http.Request) { authmock.JSON(w, http.StatusOK, answer) })}
+	}
+	device := Config{Grant: Device}
+	for says, c := range map[string]struct {
+		opts options
+		cfg  Config
+	}{
+		"no client_id":      {answering("/register", fields{"client_secret": "secret-1"}), Config{}},
+		"no code":           {options{Callback: func(a url.Values) { a.Del("code") }}, Config{}},
+		`type "dpop"`:       {answering("/token", fields{"access_token": "secret-1", "token_type": "dpop"}), Config{}},
+		"as a bearer token": {answering("/token", fields{"access_token": "secret-1\r\nA: b", "token_type": "Bearer"}), Config{}},
+		"no device sign-in": {options{Issuer: set("device_authorization_endpoint", nil)}, device},
+		"no device_code":    {answering("/device", fields{"user_code": "A"}), device},
+		"is not a URL":      {options{Resource: set("authorization_servers", []string{"https://auth.test/\x1b[2J"})}, Config{}},
+		`xxx..."`:           {options{Callback: func(a url.Values) { a.Set("error", strings.Repeat("x", 5000)) }}, Config{}},
+	} {
+		t.Run(says, func(t *testing.T) {
+			r := newRig(t, c.opts)
+			refused(t, r.post(r.start(c.cfg), "call"), says)
+			equal(t, "the stored token", r.stored(c.cfg).AccessToken, "")
+			r.Expect("mcp", 1)
+		})
+	}
+}
+
+func TestClientRefusedADeviceCodeIsReplaced(t *testing.T) {
+	r := newRig(t, options{})
+	r.edit(Config{}, func(rec *record) {
+		rec.Client = &client{Issuer: r.Issuer, ListedAs: r.Issuer, ID: "forgotten", Registered: true}
+	})
+	tr := r.start(Config{Grant: Device})
+	done := r.postLater(tr)
+	r.awaitOutput(1, "enter the code")
+	tr.Close()
+	refused(t, <-done, "stopped")
+	equal(t, "the first client", r.Requests("device")[0].Form.Get("client_id"), "forgotten")
+	r.Expect("register", 1)
+}
+
+func TestMachinesThatLogInTogetherShareAToken(t *testing.T) {
+	r := newRig(t, options{})
+	first, second := r.start(machine), r.start(machine)
+	second.started = second.started.Add(-time.Second) // a coarse clock may not move before the first login
+	r.check(first.Login(t.Context()))
+	r.check(second.Login(t.Context()))
+	r.Expect("client_credentials", 1)
+}

@@ -88,6 +88,7 @@ func TestRemoteServerCannotPointAtLocalAddresses(t *testing.T) {
 			"https://127.0.0.1", "http://127.0.0.1:8080", "https://localhost", "https://LOCALHOST.", "https://a.localhost", "https://[::1]",
 			"https://[::ffff:127.0.0.1]", "https://0.0.0.0", "https://[::]", "https://169.254.0.7", "https://[fe80::7]", "https://127.1", "https://0x7f000001",
 			"https://rebound.test", "https://linked.test", "https://linked6.test", "http://auth.test", "ftp://auth.test",
+			"https://%EF%BD%92ebound.test", // a full-width r, which is dialled as a plain one
 		} {
 			f := &fakeNetwork{field: field, target: target}
 			refused(t, f.signIn(t, Config{AllowHTTP: true}), "refusing")

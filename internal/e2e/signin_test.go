@@ -359,6 +359,15 @@ func TestLoginAndLogout(t *testing.T) {
 	g.Expect("tab", 2)
 }
 
+func TestLogoutSaysWhenTokensMayStillWork(t *testing.T) {
+	g := startGated(t, authmock.Options{Intercept: func(w http.ResponseWriter, r *http.Request) bool {
+		return r.URL.Path == "/revoke" && kit.Respond(w, http.StatusServiceUnavailable, "text/plain", "later")
+	}})
+	g.run(0, "Signed in", "login")
+	g.run(1, "deleted here, but may still work", "logout")
+	kit.Equal(t, "stored files", len(g.storeFiles()), 0)
+}
+
 func TestVendorFlagsReachTheIssuer(t *testing.T) {
 	g := startGated(t, authmock.Options{Audience: "a,b=c", IssuerPath: "/tenant", Issuer: func(m *authmock.Mock, doc map[string]any) {
 		doc["issuer"] = "http://" + m.IssuerAddr
