@@ -157,3 +157,69 @@ func TestEachRowNamesItsSourceAndClaimsItsFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestVariablesForPaths(t *testing.T) {
+	f := read(t, ".cursor/mcp.json", `{"mcpServers": {"s": {"command": "x", "args": ["${userHome}${/}a${pathSeparator}b"]}}}`)
+	folder := t.TempDir()
+	t.Setenv("HOME", folder)
+	t.Setenv("USERPROFILE", folder)
+	if got := f.Entries[0].Resolve(Options{}).Argv[1]; got != filepath.Join(folder, "a", "b") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestNoServerRunsWithAFileThatWasNotRead(t *testing.T) {
+	for name, want := range map[string]string{"absent": "absent", "large": "larger than 1 MiB"} {
+		f := read(t, "opencode.json", `{"mcp": {"s": {"type": "local", "command": ["x"], "environment": {"KEY": "{file:`+name+`}"}}}}`)
+		write(t, filepath.Join(filepath.Dir(f.Path), "large"), strings.Repeat("x", 1<<20+1))
+		if err := f.Entries[0].Resolve(Options{}).Err(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAnUnsetBareVariableStaysOnlyInAnArgument(t *testing.T) {
+	f := read(t, ".gemini/settings.json", `{"mcpServers": {
+		"script": {"command": "sh", "args": ["-c", "echo $UNSET_"]},
+		"key": {"command": "x", "env": {"KEY": "$UNSET_"}}}}`)
+	if got := f.Entries[0].Resolve(Options{}); got.Err() != nil || got.Argv[2] != "echo $UNSET_" {
+		t.Errorf("got %q, %v", got.Argv, got.Err())
+	}
+	if f.Entries[1].Resolve(Options{}).Err() == nil {
+		t.Error("a server would get the variable's name for its key")
+	}
+}
+
+func TestNoServerRunsUnderToolRulesThatWereNotUnderstood(t *testing.T) {
+	f := read(t, "opencode.json", `{"permissions": [{"action": "s_drop", "resource": "*", "effect": "deny"}],
+		"mcp": {"s": {"type": "local", "command": ["x"]}}}`)
+	if err := f.Entries[0].Resolve(Options{}).Err(); !strings.Contains(fmt.Sprint(err), "cannot enforce") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestGeminiPassesItsOwnVariablesWhateverTheirNames(t *testing.T) {
+	f := read(t, ".gemini/settings.json", `{"mcpServers": {"s": {"command": "x"}}}`)
+	got := f.Entries[0].Resolve(Options{Inherited: []string{"GEMINI_API_KEY=1", "GEMINI_CLI_IDE_AUTH_TOKEN=2"}}).Env
+	if !slices.Equal(got, []string{"GEMINI_CLI_IDE_AUTH_TOKEN=2"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+// People keep their settings in a repository, and link to them.
+func TestAFileThatAClientLinksToIsThatClients(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("CODEX_HOME", folder)
+	kept := write(t, filepath.Join(t.TempDir(), "mine.toml"), "[mcp_servers.s]\ncommand = 'x'")
+	link := filepath.Join(folder, "config.toml")
+	if err := os.Symlink(kept, link); err != nil || !exists(link) {
+		t.Skip("needs symbolic links")
+	}
+	f, err := Read(kept)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if f.Client.Name != "Codex" || f.Guessed {
+		t.Errorf("got %s, guessed: %v", f.Client.Name, f.Guessed)
+	}
+}

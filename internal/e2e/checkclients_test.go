@@ -156,6 +156,7 @@ func TestCheckParsesEntriesForTheBridgeItself(t *testing.T) {
 		"not set here":          {`"connect", ` + url + `, "--timeout", "${env:UNSET_}"`, "", "warning unset-variable", ""},
 		"a local server":        {`"connect", "--read-only", "--", FIXTURE, "--port", "1"`, "", "", ""},
 		"a missing server":      {`"connect", "--", "absent"`, `"PATH": "/hunter2"`, "error own-entry", `program "absent"`},
+		"a relative server":     {`"connect", "--", "bin/absent"`, "", "", ""},
 		"no connect":            {url, "", "error own-entry", "mcp-bridge connect URL"},
 		"no arguments":          {"", "", "error own-entry", "no command"},
 		"another's flag":        {`"connect", ` + url + `, "--transport", "http-only"`, "", "error own-entry", "unknown flag --transport"},

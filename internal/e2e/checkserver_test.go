@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,6 +105,20 @@ func TestCheckFindsFaultsInAServer(t *testing.T) {
 	}
 }
 
+func TestCheckFindsFaultsInAList(t *testing.T) {
+	t.Parallel()
+	runCheck(t, []string{"error no-tools"}, "check", scriptedServer{}.start(t))
+
+	choosy := scriptedServer{"tools/list": func(_ http.ResponseWriter, _ *http.Request, request kit.JSON) string {
+		if strings.Contains(string(request), `"sampling"`) {
+			return `"tools":[` + toolWith("read") + "," + toolWith("summarize") + "]"
+		}
+		return `"tools":[` + toolWith("read") + "]"
+	}}
+	report := runCheck(t, []string{"warning deprecated-capability"}, "check", choosy.start(t))
+	kit.Holds(t, report.Get("findings", 0, "cause").Str(), `["summarize"]`)
+}
+
 func TestCheckShowsStderrOnlyAfterAnError(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("sh"); err != nil {
@@ -192,13 +207,15 @@ func TestCheckVerifiesAnAuditLog(t *testing.T) {
 		t.Fatal(err)
 	}
 	runCheck(t, []string{"error audit-chain"}, "check", kit.File(t, "edited", strings.Replace(string(log), "pay 10", "pay 99", 1)))
+	torn := runCheck(t, []string{"warning audit-torn"}, "check", kit.File(t, "torn", string(log[:len(log)-20])))
+	kit.Holds(t, torn.Get("findings", 0, "place").Str(), "torn:2")
 }
 
 func TestCheckUsage(t *testing.T) {
 	t.Parallel()
 	for _, args := range []string{
 		"--", "npx server", "a.json --pin-tools p", "--accept -- x", "--pin-tools= -- x", "--arguments {} -- x",
-		"--tool a --arguments [] -- x", "--tool a --arguments { -- x", `--tool a --arguments {},"x":{} -- x`, "ftp://x.example",
+		"--tool a --arguments [] -- x", "--tool a --arguments { -- x", `--tool a --arguments {},"x":{} -- x`, "ftp://x.example", "--timeout 0s -- x",
 	} {
 		if stdout, stderr, status := kit.Run(t, strings.Fields("check "+args)...); status != 2 || stdout != "" || !strings.Contains(stderr, "\nhint: ") {
 			t.Errorf("check %s: status %d, %s%s", args, status, stdout, stderr)

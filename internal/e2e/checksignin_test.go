@@ -46,6 +46,13 @@ func TestCheckReportsOAuthAndUsesAStoredToken(t *testing.T) {
 	mock.Expect("tab", 1)
 }
 
+func TestCheckReportsOAuthThatListingDoesNotNeed(t *testing.T) {
+	t.Parallel()
+	mock := gatedFixture(t, authmock.Options{Needs: func(string) string { return "-" }})
+	report := runCheck(t, []string{loggingNote, "warning deprecated-registration"}, append(mock.Env(), "check", mock.URL)...)
+	kit.Holds(t, report.Get("facts", "sign-in").Str(), mock.Issuer, "not for every request")
+}
+
 func TestCheckReportsBadOAuthMetadata(t *testing.T) {
 	t.Parallel()
 	mock := gatedFixture(t, authmock.Options{Issuer: func(_ *authmock.Mock, doc map[string]any) { doc["issuer"] = "https://other.example" }})

@@ -82,6 +82,8 @@ func TestServeConfigRefusesWhatItCannotUse(t *testing.T) {
 		"no stdio server":       {kit.File(t, "a.json", `{"mcpServers": {"r": {"url": "https://x.example"}}}`)},
 		"absent.json":           {filepath.Join(t.TempDir(), "absent.json")},
 		"not both":              {os.DevNull, "--", "cat"},
+		"such as /long/gone":    {kit.File(t, ".claude.json", `{"projects": {"/long/gone": {"mcpServers": {"s": {"command": "x"}}}}}`)},
+		"serve --config looks":  {kit.File(t, "a.json", `{"mcp-servers": {"s": {"command": "x"}}}`)},
 	} {
 		_, stderr, status := kit.Run(t, append([]string{"serve", "--port", "0", "--config"}, args...)...)
 		if status == 0 || !strings.Contains(stderr, want) || !strings.Contains(stderr, "\nhint: ") {
@@ -144,6 +146,8 @@ func TestServeConfigHonoursToolRestrictions(t *testing.T) {
 		"Copilot CLI":          {".github/mcp.json", `{"mcpServers": {"s": {RUN, "tools": ["read"]}}}`, "", "read"},
 		"opencode's tools":     {"opencode.json", `{"tools": {"s_db_*": false, "*_st?re": false, "read": false}, ` + local + `}`, "", "read"},
 		"opencode's last rule": {"opencode.json", `{"permission": {"*": "deny", "s_store": "ask", "t_*": "allow"}, ` + local + `}`, "", "store"},
+		"opencode denies all":  {"opencode.json", `{"permission": "deny", ` + local + `}`, "", ""},
+		"opencode asks":        {"opencode.json", `{"permission": "ask", ` + local + `}`, "", "read db.drop store"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
