@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"testing"
 )
 
@@ -36,4 +37,22 @@ func TestOpenCallFinishesWhenAcceptingFails(t *testing.T) {
 	if err := <-stopped; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("serve ended with %v, want the listener's error", err)
 	}
+}
+
+func TestASocketInUseIsNotTakenOver(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	first, err := listenOnSocket(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.Close()
+	if second, err := listenOnSocket(path); err == nil {
+		_ = second.Close()
+		t.Fatal("a second listener took the path")
+	}
+	conn, err := net.Dial("unix", path)
+	if err != nil {
+		t.Fatalf("the first listener lost its path: %v", err)
+	}
+	_ = conn.Close()
 }

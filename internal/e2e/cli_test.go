@@ -46,3 +46,21 @@ func TestHelpMayFollowAnArgument(t *testing.T) {
 		kit.Holds(t, stdout, "mcp-bridge "+args[0], "--header")
 	}
 }
+
+func TestAMistakeBesideASecretDoesNotShowIt(t *testing.T) {
+	t.Parallel()
+	const url = "http://127.0.0.1:1/mcp"
+	for want, args := range map[string][]string{
+		"--client-secret and its value": {"connect", url, "--client-secret hunter2"},
+		"holds several words":           {"connect --client-secret hunter2"},
+		"line break":                    {"connect", url, "--header", "X-Key: hunter2\nA: b"},
+		"cannot go with":                {"connect", url, "--header", "Authorization: hunter2", "--token-command", "echo hunter2"},
+		"takes a command, not a URL":    {"serve", "--", url + "/hunter2"},
+		"flags go after the command":    {"--client-secret=hunter2", "connect", url},
+	} {
+		_, stderr, status := kit.Run(t, args...)
+		kit.Equal(t, "status", status, 2)
+		kit.Holds(t, stderr, want, "hint:")
+		kit.Lacks(t, stderr, "hunter2")
+	}
+}
