@@ -181,6 +181,11 @@ func TestALegacyRepeatDoesNotGetAModernQuestion(t *testing.T) {
 	}
 }
 
+// callUnheeded makes a call whose caller leaves before the answer.
+func callUnheeded(ctx context.Context, server bridge.Server, args string) {
+	_, _ = server.Modern.Call(ctx, countCall(args), bridge.Nobody)
+}
+
 func TestCallsThatOutliveTheirCallersAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})
@@ -191,7 +196,7 @@ func TestCallsThatOutliveTheirCallersAreBounded(t *testing.T) {
 		guarded := server.behind(t, Config{Dedupe: true})
 		ctx, leave := context.WithCancel(t.Context())
 		for i := range maxRunning {
-			go guarded.Modern.Call(ctx, countCall(fmt.Sprintf(`{"idempotency_key":%d}`, i)), bridge.Nobody)
+			go callUnheeded(ctx, guarded, fmt.Sprintf(`{"idempotency_key":%d}`, i))
 		}
 		synctest.Wait()
 		leave()
@@ -224,7 +229,7 @@ func TestAStuckListHoldsUpNoLaterCall(t *testing.T) {
 		defer close(server.release)
 		guarded := guardedBy(t, Config{ReadOnly: true}).Wrap(Listed{}, bridge.Server{Modern: server})
 		ctx, leave := context.WithCancel(t.Context())
-		go guarded.Modern.Call(ctx, countCall("{}"), bridge.Nobody)
+		go callUnheeded(ctx, guarded, "{}")
 		synctest.Wait()
 		leave()
 		synctest.Wait()
