@@ -81,11 +81,11 @@ func (r *resolver) toolRules() (rules []toolRule) {
 		path := split(setting)
 		switch value := doc.get(path...).(type) {
 		case string:
-			rules = append(rules, toolRule{"*", value != "deny"})
+			rules = mergeRule(rules, toolRule{"*", value != "deny"})
 		case map[string]any:
 			for _, pattern := range doc.keys(path...) {
 				verdicts := []any{value[pattern], doc.get(append(slices.Clip(path), pattern, "*")...)}
-				rules = append(rules, toolRule{pattern, !slices.ContainsFunc(verdicts, func(v any) bool { return v == false || v == "deny" })})
+				rules = mergeRule(rules, toolRule{pattern, !slices.ContainsFunc(verdicts, func(v any) bool { return v == false || v == "deny" })})
 			}
 		case []any:
 			for i, item := range value {
@@ -99,6 +99,17 @@ func (r *resolver) toolRules() (rules []toolRule) {
 			}
 		}
 	}
+	return rules
+}
+
+// mergeRule adds a rule as opencode merges its tables: a pattern that comes again gets the new
+// verdict but keeps its place, so the rules after it still win.
+func mergeRule(rules []toolRule, rule toolRule) []toolRule {
+	i := slices.IndexFunc(rules, func(earlier toolRule) bool { return earlier.pattern == rule.pattern })
+	if i < 0 {
+		return append(rules, rule)
+	}
+	rules[i] = rule
 	return rules
 }
 

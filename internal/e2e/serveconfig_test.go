@@ -135,19 +135,20 @@ func TestServeConfigHonoursToolRestrictions(t *testing.T) {
 	fill := strings.NewReplacer("RUN", `"command": FIXTURE, "args": [`+args+`]`, "ARGS", args)
 	const gemini, local = ".gemini/settings.json", `"mcp": {"s": {"type": "local", "command": [FIXTURE, ARGS]}}`
 	for name, c := range map[string]struct{ file, text, flags, want string }{
-		"excludeTools":         {gemini, `{"mcpServers": {"s": {RUN, "excludeTools": ["store"]}}}`, "", "read db.drop"},
-		"includeTools":         {gemini, `{"mcpServers": {"s": {RUN, "includeTools": ["read(a)", "store", "db*"], "excludeTools": ["store"]}}}`, "", "read"},
-		"an empty list":        {gemini, `{"mcpServers": {"s": {RUN, "includeTools": []}}}`, "", ""},
-		"beside a flag":        {gemini, `{"mcpServers": {"s": {RUN, "includeTools": ["read", "store"]}}}`, "--allow-tool read --allow-tool db*", "read"},
-		"another server's":     {gemini, `{"mcpServers": {"t": {RUN, "includeTools": []}, "s": {RUN}}}`, "", "read db.drop store"},
-		"outside the entry":    {gemini, `{"tools": {"exclude": ["mcp_s_store", "mcp_t_read", "db.drop"]}, "mcpServers": {"s": {RUN}}}`, "", "read"},
-		"Codex":                {".codex/config.toml", "[mcp_servers.s]\ncommand = FIXTURE\nargs = [ARGS]\nenabled_tools = ['read', 'store']\ndisabled_tools = ['store']", "", "read"},
-		"Roo Code":             {".roo/mcp.json", `{"mcpServers": {"s": {RUN, "disabledTools": ["read"]}}}`, "", "db.drop store"},
-		"Copilot CLI":          {".github/mcp.json", `{"mcpServers": {"s": {RUN, "tools": ["read"]}}}`, "", "read"},
-		"opencode's tools":     {"opencode.json", `{"tools": {"s_db_*": false, "*_st?re": false, "read": false}, ` + local + `}`, "", "read"},
-		"opencode's last rule": {"opencode.json", `{"permission": {"*": "deny", "s_store": "ask", "t_*": "allow"}, ` + local + `}`, "", "store"},
-		"opencode denies all":  {"opencode.json", `{"permission": "deny", ` + local + `}`, "", ""},
-		"opencode asks":        {"opencode.json", `{"permission": "ask", ` + local + `}`, "", "read db.drop store"},
+		"excludeTools":          {gemini, `{"mcpServers": {"s": {RUN, "excludeTools": ["store"]}}}`, "", "read db.drop"},
+		"includeTools":          {gemini, `{"mcpServers": {"s": {RUN, "includeTools": ["read(a)", "store", "db*"], "excludeTools": ["store"]}}}`, "", "read"},
+		"an empty list":         {gemini, `{"mcpServers": {"s": {RUN, "includeTools": []}}}`, "", ""},
+		"beside a flag":         {gemini, `{"mcpServers": {"s": {RUN, "includeTools": ["read", "store"]}}}`, "--allow-tool read --allow-tool db*", "read"},
+		"another server's":      {gemini, `{"mcpServers": {"t": {RUN, "includeTools": []}, "s": {RUN}}}`, "", "read db.drop store"},
+		"outside the entry":     {gemini, `{"tools": {"exclude": ["mcp_s_store", "mcp_t_read", "db.drop"]}, "mcpServers": {"s": {RUN}}}`, "", "read"},
+		"Codex":                 {".codex/config.toml", "[mcp_servers.s]\ncommand = FIXTURE\nargs = [ARGS]\nenabled_tools = ['read', 'store']\ndisabled_tools = ['store']", "", "read"},
+		"Roo Code":              {".roo/mcp.json", `{"mcpServers": {"s": {RUN, "disabledTools": ["read"]}}}`, "", "db.drop store"},
+		"Copilot CLI":           {".github/mcp.json", `{"mcpServers": {"s": {RUN, "tools": ["read"]}}}`, "", "read"},
+		"opencode's tools":      {"opencode.json", `{"tools": {"s_db_*": false, "*_st?re": false, "read": false}, ` + local + `}`, "", "read"},
+		"opencode's last rule":  {"opencode.json", `{"permission": {"*": "deny", "s_store": "ask", "t_*": "allow"}, ` + local + `}`, "", "store"},
+		"opencode denies all":   {"opencode.json", `{"permission": "deny", ` + local + `}`, "", ""},
+		"opencode asks":         {"opencode.json", `{"permission": "ask", ` + local + `}`, "", "read db.drop store"},
+		"opencode's two tables": {"opencode.json", `{"tools": {"*": true, "s_store": false}, "permission": "ask", ` + local + `}`, "", "read db.drop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
