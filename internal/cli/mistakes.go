@@ -33,20 +33,31 @@ func noSuchCommand(first string) error {
 
 // explain words an error of package flag, which has only text to go by.
 func (c *commandLine) explain(err error) error {
-	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
-	switch word, _, spaced := strings.Cut(name, " "); {
-	case !unknown && strings.HasSuffix(name, "parse error"):
+	text, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	name := withoutValue(text, "=: ")
+	switch {
+	case !unknown && strings.HasSuffix(text, "parse error"):
 		return usageError("%v", err).WithHint("a duration needs its unit, as in 30s or 5m, and a number has only digits")
 	case !unknown:
-		return usageError("%v", err).WithHint("\"%s --help\" shows how flags are written", c.fullName())
-	case spaced: // the rest may be a secret
-		return usageError("--%s and its value are in one argument", word).WithHint("give them as two, or as --%s=VALUE", word)
+		return usageError("%s", withoutValue(text, "=")).WithHint("\"%s --help\" shows how flags are written", c.fullName())
+	case name != text && strings.HasPrefix(name, "H"): // as curl takes it
+		return usageError("-H and its value are in one argument").WithHint("give them as two: -H 'Name: value'")
+	case name != text:
+		return usageError("--%s and its value are in one argument", name).WithHint("give them as two, or as --%s=VALUE", name)
 	case otherBridgesFlag(name, c.name) != "":
 		return usageError("unknown flag --%s", name).WithHint("%s", otherBridgesFlag(name, c.name))
 	case c.name == program.name:
 		return usageError("unknown flag --%s", name).WithHint("flags go after the command, as in \"mcp-bridge serve --port 0 -- COMMAND\"")
 	}
 	return usageError("unknown flag --%s", name).WithHint("\"%s --help\" lists the flags; a server's own go after \"--\"", c.fullName())
+}
+
+// withoutValue cuts text at the first of the separators, since the rest may be a secret.
+func withoutValue(text, separators string) string {
+	if at := strings.IndexAny(text, separators); at >= 0 {
+		return text[:at]
+	}
+	return text
 }
 
 // otherBridgesFlag returns what takes the place of a flag that another bridge has, or "".

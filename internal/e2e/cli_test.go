@@ -49,8 +49,11 @@ func TestHelpMayFollowAnArgument(t *testing.T) {
 
 func TestAMistakeBesideASecretDoesNotShowIt(t *testing.T) {
 	t.Parallel()
-	const url = "http://127.0.0.1:1/mcp"
+	url := "http://127.0.0.1:" + kit.OwnPort(t) + "/mcp"
 	for want, args := range map[string][]string{
+		"-H and its value":              {"connect", url, "-HAuthorization:hunter2"},
+		"--client-id and its value":     {"connect", url, "--client-id:hunter2"},
+		"bad flag syntax":               {"connect", url, "---client-secret=hunter2"},
 		"--client-secret and its value": {"connect", url, "--client-secret hunter2"},
 		"holds several words":           {"connect --client-secret hunter2"},
 		"line break":                    {"connect", url, "--header", "X-Key: hunter2\nA: b"},
