@@ -21,6 +21,13 @@ func eachPairOfEras(t *testing.T, test func(t *testing.T, client, server kit.Era
 	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) { test(t, s.Client, s.Server) })
 }
 
+func eachServerEra(t *testing.T, test func(t *testing.T, server kit.Era)) {
+	t.Parallel()
+	for _, server := range kit.Eras {
+		t.Run(string(server), func(t *testing.T) { test(t, server) })
+	}
+}
+
 func killPID(t *testing.T, pid int) {
 	t.Helper()
 	process, err := os.FindProcess(pid)

@@ -46,13 +46,6 @@ func (e *sharedEntry) background() int {
 	return pids[0]
 }
 
-func eachServerEra(t *testing.T, test func(t *testing.T, server kit.Era)) {
-	t.Parallel()
-	for _, server := range kit.Eras {
-		t.Run(string(server), func(t *testing.T) { test(t, server) })
-	}
-}
-
 func TestTenCopiesAtOnceShareOneProcess(t *testing.T) {
 	eachServerEra(t, func(t *testing.T, server kit.Era) {
 		e := newSharedEntry(t, server)
