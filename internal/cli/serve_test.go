@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"path/filepath"
 	"testing"
+
+	"mcp-bridge/testdata/kit"
 )
 
 func TestOpenCallFinishesWhenAcceptingFails(t *testing.T) {
@@ -40,6 +42,7 @@ func TestOpenCallFinishesWhenAcceptingFails(t *testing.T) {
 }
 
 func TestASocketInUseIsNotTakenOver(t *testing.T) {
+	kit.NeedUnixSockets(t)
 	path := filepath.Join(t.TempDir(), "s")
 	first, err := listenOnSocket(path)
 	if err != nil {
