@@ -55,12 +55,27 @@ func Descendants(pid int) []int {
 	tree, parentOf := []int{pid}, parents()
 	for i := 0; i < len(tree); i++ {
 		for child, parent := range parentOf {
-			if parent == tree[i] && !slices.Contains(tree, child) { // Ids are reused, so there may be a cycle.
+			// Ids are reused, and a process keeps that of a parent which has ended, so an older one is no child.
+			if parent == tree[i] && startOf(child) >= startOf(parent) && !slices.Contains(tree, child) {
 				tree = append(tree, child)
 			}
 		}
 	}
 	return tree[1:]
+}
+
+// startOf returns when a process was created, or 0 if it cannot be asked.
+func startOf(pid int) int64 {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(pid))
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	var created, unused windows.Filetime
+	if windows.GetProcessTimes(process, &created, &unused, &unused, &unused) != nil {
+		return 0
+	}
+	return created.Nanoseconds()
 }
 
 func parents() map[int]int {
