@@ -54,14 +54,15 @@ func (g *greeting) toModern(req, resp framing.Message) framing.Message {
 	case resp.Code() == framing.CodeResourceNotFound:
 		return resp.With("code", framing.Int(framing.CodeInvalidParams))
 	case resp.Code() == framing.CodeURLRequired:
-		return g.askForURLs(req, resp)
+		resp = askForURLs(req, resp)
 	case resp.IsError() && resp.Code() == 0 && strings.HasPrefix(resp.Get("message").Text(), "JSON RPC not handled"):
 		// Older Go SDKs give an unknown method no code, and a modern client needs it for its 404.
 		return resp.With("code", framing.Int(framing.CodeMethodNotFound))
 	case -32099 <= resp.Code() && resp.Code() <= framing.CodeHeaderMismatch:
 		// These were a server's own, and now mean other things: -32020 asks for a resend.
 		return resp.With("code", framing.Int(framing.CodeInternal))
-	case resp.IsError():
+	}
+	if resp.IsError() {
 		return resp
 	}
 	kind := resp.Get("resultType").Or(`"complete"`)
@@ -78,7 +79,7 @@ const urlKeyPrefix = "url"
 
 // askForURLs turns a legacy "visit these pages first" error into input_required. The
 // server has finished with the call, so the retry runs it anew, and needs no state.
-func (g *greeting) askForURLs(req, resp framing.Message) framing.Message {
+func askForURLs(req, resp framing.Message) framing.Message {
 	var pairs []framing.JSON
 	for params := range resp.Get("data", "elicitations").Items() {
 		pairs = append(pairs, framing.JSON(urlKeyPrefix+strconv.Itoa(len(pairs)/2+1)), asInput(framing.Elicit, params))
@@ -90,7 +91,7 @@ func (g *greeting) askForURLs(req, resp framing.Message) framing.Message {
 		data := resp.Get("data").With("requiredCapabilities", `{"elicitation":{"url":{}}}`)
 		return resp.With("code", framing.Int(framing.CodeMissingCapability)).With("data", data)
 	}
-	return framing.InputRequired(req, framing.Object(pairs...), "").With("_meta", g.meta)
+	return framing.InputRequired(req, framing.Object(pairs...), "")
 }
 
 var errDeclinedURL = framing.Errorf(framing.CodeRefused, "the server needs the user to visit a page first, and the user declined")
