@@ -19,7 +19,8 @@ const (
 
 // turns stands around a conversation that several calls share. Over stdio a question or a log
 // message names no call, so turns takes them as the conversation's unsolicited Caller, and hands
-// each to the Caller of the one open call that can have caused it (owner.go).
+// each to the Caller of the one open call that can have caused it (owner.go). Where all callers
+// are one client, any open call will do for a notification, and no call takes turns.
 //
 // To make that the usual case for questions, calls that are likely to ask take turns:
 //   - A tool's first call makes other new or asking tools wait until it answers, asks, or has
