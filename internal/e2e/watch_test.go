@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"mcp-bridge/testdata/kit"
 )
@@ -153,6 +154,25 @@ func TestWhichChangesCount(t *testing.T) {
 		}
 	}
 	kit.Equal(t, "restarts for the same text", strings.Count(p.stderr(), "server.py\n"), 1)
+}
+
+// A busy disk or a shell's ">" leaves a file empty for a while.
+func TestSlowSaveIsNotTakenForAnEmptyFile(t *testing.T) {
+	t.Parallel()
+	p := startProject(t, legacyConnect)
+	saveSlowly := func(name, text string) {
+		p.save(name, "")
+		time.Sleep(150 * time.Millisecond) // longer than a change takes to settle
+		p.save(name, text)
+	}
+	restarts := func() int { return strings.Count(p.stderr(), "restarting") }
+
+	p.reloads(func() { saveSlowly("new.py", "text") })
+	saveSlowly("new.py", "text")
+	p.Tool("say", `{"ms":500}`)
+	kit.Equal(t, "restarts for one new file, saved twice", restarts(), 1)
+
+	p.reloads(func() { p.save("new.py", "") }) // and left so
 }
 
 func TestServerThatWritesIntoItsFolderComesToRest(t *testing.T) {

@@ -154,6 +154,9 @@ func (w *Watcher) gather(ctx context.Context) map[string]fsnotify.Op {
 				pending[root] = fsnotify.Remove
 			}
 		case <-settled:
+			if w.isHalfSaved(pending) {
+				continue // until the next event, or until it is overdue
+			}
 			return pending
 		case <-overdue:
 			return pending
@@ -180,6 +183,21 @@ func (w *Watcher) note(pending map[string]fsnotify.Op, path string, op fsnotify.
 	}
 	pending[path] |= op
 	return !w.loops.suspects(path)
+}
+
+// isHalfSaved reports whether a file has just been made or emptied, and holds nothing yet.
+// A busy disk or a shell's ">" leaves it so for longer than a save takes to settle.
+func (w *Watcher) isHalfSaved(pending map[string]fsnotify.Op) bool {
+	for path := range pending {
+		was, known := w.files[path]
+		if known && was.size == 0 || w.loops.suspects(path) {
+			continue
+		}
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // forgetMissing returns the files whose removal is an edit. It also drops the watches under
