@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"mcp-bridge/internal/logqueue"
+	"mcp-bridge/internal/cli/logqueue"
 )
 
 // A clientEntry is a server in a client's config file.

@@ -18,9 +18,9 @@ import (
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
-	"mcp-bridge/internal/call"
+	"mcp-bridge/internal/cli/call"
+	"mcp-bridge/internal/cli/threads"
 	"mcp-bridge/internal/origin"
-	"mcp-bridge/internal/threads"
 	"mcp-bridge/internal/wait"
 )
 

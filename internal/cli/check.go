@@ -12,8 +12,8 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/call"
-	"mcp-bridge/internal/check"
+	"mcp-bridge/internal/cli/call"
+	"mcp-bridge/internal/cli/check"
 )
 
 // checkMessageLimit is the default of --max-message, which is far above any list of tools.

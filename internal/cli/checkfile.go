@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/check"
+	"mcp-bridge/internal/cli/check"
 )
 
 func (o *checkOptions) checkFiles(report *check.Report) error {

@@ -13,7 +13,7 @@ import (
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/threads"
+	"mcp-bridge/internal/cli/threads"
 )
 
 func connectCommand() command {

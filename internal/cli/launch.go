@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"mcp-bridge/bridge/child"
-	"mcp-bridge/internal/clientconfig"
-	"mcp-bridge/internal/shared"
+	"mcp-bridge/internal/cli/clientconfig"
+	"mcp-bridge/internal/cli/shared"
 )
 
 // ownVariables are the bridge's own, most of them credentials. A server gets one only from --env.

@@ -12,10 +12,10 @@ import (
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
+	"mcp-bridge/internal/cli/watch"
 	"mcp-bridge/internal/glob"
 	"mcp-bridge/internal/trace"
 	"mcp-bridge/internal/wait"
-	"mcp-bridge/internal/watch"
 )
 
 const limitsHeading = "Limits"

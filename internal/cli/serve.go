@@ -19,7 +19,7 @@ import (
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
-	"mcp-bridge/internal/threads"
+	"mcp-bridge/internal/cli/threads"
 )
 
 func serveCommand() command {

@@ -6,7 +6,7 @@ import (
 
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 )
 
 // configOptions says what the flags add to each entry of a config file.

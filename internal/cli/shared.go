@@ -10,8 +10,8 @@ import (
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/stdio"
-	"mcp-bridge/internal/logqueue"
-	"mcp-bridge/internal/shared"
+	"mcp-bridge/internal/cli/logqueue"
+	"mcp-bridge/internal/cli/shared"
 )
 
 // runShared is connect --shared. A copy and its background run this same command line.

@@ -4,7 +4,7 @@ import (
 	"io"
 	"os"
 
-	"mcp-bridge/internal/logqueue"
+	"mcp-bridge/internal/cli/logqueue"
 )
 
 var (

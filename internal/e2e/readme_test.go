@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 	"mcp-bridge/testdata/kit"
 )
 

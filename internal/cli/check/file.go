@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"mcp-bridge/bridge/guard"
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 )
 
 // Files checks clients' config files, and runs nothing.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 )
 
 // A replacement is an entry that does with connect what another entry did. It holds no value

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"mcp-bridge/internal/logqueue"
+	"mcp-bridge/internal/cli/logqueue"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"mcp-bridge/bridge/child"
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 	"mcp-bridge/internal/terminal"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/clientconfig"
+	"mcp-bridge/internal/cli/clientconfig"
 )
 
 // isOwn reports whether the entry runs this program.
