@@ -55,6 +55,7 @@ type Error struct {
 	Data    JSON    // for the response's "data"; optional
 	Hint    string  // the next step; optional
 	Outcome Outcome // whether the request ran
+	Denied  bool    // the server refused access, with HTTP 401 or 403
 }
 
 // Error leaves the hint out, so that it cannot end up inside another text. See [Describe].
@@ -92,6 +93,15 @@ func (e Error) WithOutcome(outcome Outcome) *Error {
 	e.Outcome = outcome
 	return &e
 }
+
+// AsDenied marks the error as a server's refusal of access. Such a request did not run.
+func (e Error) AsDenied() *Error {
+	e.Denied, e.Outcome = true, NotRun
+	return &e
+}
+
+// IsDenied reports whether the server refused access to the request that failed with err.
+func IsDenied(err error) bool { return Wrap(err).Denied }
 
 // CodeOf returns the JSON-RPC code for err.
 func CodeOf(err error) int { return Wrap(err).Code }

@@ -119,7 +119,7 @@ func (c *conn) failure(r refusal) error {
 	answered := func(advice string) *framing.Error { return unavailable("%s answered %s%s", c.remote.origin, r, advice) }
 	switch status := r.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return answered("").WithOutcome(framing.NotRun).
+		return answered("").AsDenied().
 			WithHint("check the credentials; a token goes in as --header 'Authorization: Bearer ${TOKEN}'")
 	case status == http.StatusTooManyRequests && retryAfter(r.Response) > 0:
 		return answered(fmt.Sprintf("; the call did not run, try again in %v", retryAfter(r.Response).Round(time.Second))).WithOutcome(framing.NotRun)

@@ -72,6 +72,9 @@ func (r *Router) probeNewConversation(ctx, code context.Context, m framing.Messa
 		return unknown, err
 	}
 	found, initialized, err := r.probe(ctx, conn, m)
+	if framing.IsDenied(err) {
+		found, err = r.probeAfterDenial(ctx, conn, m)
+	}
 	keep := found != unknown && !initialized && !r.Remote
 	if !keep {
 		conn.Close()
@@ -140,6 +143,26 @@ func (r *Router) probe(ctx context.Context, conn bridge.Conn, m framing.Message)
 			return unknown, initialized, context.Cause(ctx)
 		}
 	}
+}
+
+// probeAfterDenial follows a 401 or 403 to server/discover. Some gateways answer so to any method
+// that they do not know, so initialize has to show whether the credentials are at fault. It may
+// renew them on the way, so the server is then asked once more, outside the session that it opened.
+func (r *Router) probeAfterDenial(ctx context.Context, conn bridge.Conn, m framing.Message) (verdict, error) {
+	_, err := conn.Call(ctx, framing.NewInitialize(anonymous, "{}"), bridge.Nobody)
+	if framing.DidNotRun(err) {
+		return unknown, err
+	}
+	fresh, err := r.Dial(ctx, bridge.Nobody)
+	if err != nil {
+		return unknown, err
+	}
+	defer fresh.Close()
+	found, _, err := r.probe(ctx, fresh, m)
+	if framing.IsDenied(err) {
+		return maybeLegacy, err
+	}
+	return found, err
 }
 
 // awaitProbe waits for a probe that is under way, so that its process need not be started twice.

@@ -15,6 +15,8 @@ import (
 var errFreshTokenRefused = framing.Failf("the server refused the token that its authorization server has just issued (401)").
 	WithHint("the token may be for another audience; try --resource URL, --scope, or --authorize-param audience=API")
 
+var errProbeRefused = framing.Failf("the server answered 401 to server/discover, though the token has not expired").AsDenied()
+
 // signInError words err for RoundTrip's caller. One with no better advice names the login command.
 func signInError(err error) error {
 	return orHint(err, `to sign in from a terminal, run "mcp-bridge login" with the same URL and flags`).WithOutcome(framing.NotRun)

@@ -23,12 +23,13 @@ type renewalCause struct {
 	challenge challenge
 	renewed   bool // stale was issued while this request waited
 	mayLogIn  bool // the request is worth a tab
+	probe     bool // the request is server/discover, which some gateways refuse whatever the token
 }
 
 // renew returns a token to use in place of n.stale. Requests with the same
 // cause share one renewal, which goes on when they give up. Close waits for it.
 func (t *Transport) renew(ctx context.Context, n renewalCause) (*token, error) {
-	key := fmt.Sprintf("%p %d %q %t %t", n.stale, n.status, n.challenge.scope, n.renewed, n.mayLogIn)
+	key := fmt.Sprintf("%p %d %q %t %t %t", n.stale, n.status, n.challenge.scope, n.renewed, n.mayLogIn, n.probe)
 	tok, err := wait.Share(ctx, &t.renewals, key, func() (*token, error) { return t.replaceToken(n) })
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("the sign-in is not finished yet: %w", context.Cause(ctx))
@@ -46,10 +47,15 @@ func (t *Transport) replaceToken(n renewalCause) (*token, error) {
 		return current, nil
 	}
 	tok, err := t.obtain(n)
-	if err == nil {
-		t.token.Store(tok)
+	if err != nil {
+		return nil, err
 	}
-	return tok, err
+	if tok.signedIn.Equal(n.stale.signedIn) {
+		tok.accepted.Store(n.stale.accepted.Load())
+		tok.loginInVain.Store(n.stale.loginInVain.Load())
+	}
+	t.token.Store(tok)
+	return tok, nil
 }
 
 func (t *Transport) obtain(n renewalCause) (*token, error) {
@@ -151,7 +157,7 @@ func (t *Transport) findWithoutLogin(rec *record, n renewalCause) (bool, error) 
 		}
 		return storedIsOther, nil
 	}
-	justIssued := n.renewed || n.stale.refused.Load()
+	justIssued := n.renewed || n.stale.useless()
 	if g.token().due(time.Now()) || storedIsRefused && !justIssued {
 		hopeless, err := t.refresh(rec)
 		if hopeless {
@@ -171,8 +177,12 @@ func (n renewalCause) checkLoginHelps(old *grant) error {
 		return nil
 	case n.status == http.StatusForbidden && covers(old.Scopes, strings.Fields(n.challenge.scope)):
 		return framing.Failf("the server answers 403 insufficient_scope, though the sign-in asked for all that it names (%s)", quote(n.challenge.scope)).
-			WithHint("the account may lack that right; --scope sets the scopes to ask for")
-	case n.status == http.StatusUnauthorized && n.stale.refused.Load():
+			WithHint("the account may lack that right; --scope sets the scopes to ask for").AsDenied()
+	case n.status == http.StatusForbidden:
+		return nil
+	case n.probe: // initialize follows, and signs in if the token is at fault
+		return errProbeRefused
+	case n.stale.useless() || n.renewed && n.stale.loginInVain.Load():
 		return errFreshTokenRefused
 	}
 	return nil

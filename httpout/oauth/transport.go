@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"mcp-bridge/framing"
 	"mcp-bridge/internal/origin"
 	"mcp-bridge/internal/wait"
 )
@@ -63,9 +64,14 @@ type token struct {
 	renewAt  time.Time // when to look in the store, and refresh; zero for never
 	issued   time.Time
 	signedIn time.Time // the login that it stems from
-	// refused is set when the server turns the token down straight after the
-	// login that made it. Another login would end the same way.
-	refused atomic.Bool
+	// accepted is set once the server has served a request with a token from the same login.
+	accepted atomic.Bool
+	// loginInVain is set when the server answers 401 straight after the login that this
+	// token stems from. Another login for that request would end the same way.
+	loginInVain atomic.Bool
+	// noProbe is set when server/discover is refused even with this newly issued
+	// token, so that the next probe does not replace it again.
+	noProbe atomic.Bool
 	// noStream is set when the listening stream is refused even with this
 	// newly issued token, so that reconnecting does not refresh for ever.
 	noStream atomic.Bool
@@ -74,6 +80,9 @@ type token struct {
 func newToken(value string) *token {
 	return &token{value: value, header: []string{"Bearer " + value}}
 }
+
+// useless reports whether the server has only ever refused the tokens of this login.
+func (tok *token) useless() bool { return tok.loginInVain.Load() && !tok.accepted.Load() }
 
 func (tok *token) due(now time.Time) bool {
 	return !tok.renewAt.IsZero() && !now.Before(tok.renewAt)
@@ -125,18 +134,28 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	body := req.Body
 	for renewals, stepUps := 0, 0; ; renewals++ {
 		resp, err := t.cfg.Base.RoundTrip(signed(req, body, tok))
-		if err != nil || !t.wantsBetterToken(resp) {
-			return resp, err
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode/100 == 2 {
+			tok.accepted.Store(true)
+		}
+		if !t.wantsBetterToken(resp) {
+			return resp, nil
 		}
 		if isListening(req) && (tok.noStream.Load() || !tok.issued.Before(began)) {
 			tok.noStream.Store(true)
 			return resp, nil
 		}
-		resp.Body.Close()
-		if resp.StatusCode == http.StatusUnauthorized && !tok.signedIn.Before(began) {
-			tok.refused.Store(true)
-		}
 		n := t.describeRefusal(req, resp, tok, began)
+		if n.status == http.StatusUnauthorized && !tok.signedIn.Before(began) {
+			tok.loginInVain.Store(true)
+		}
+		if n.probe && n.status == http.StatusUnauthorized && (n.renewed || tok.noProbe.Load()) {
+			tok.noProbe.Store(true)
+			return resp, nil
+		}
+		resp.Body.Close()
 		if n.status == http.StatusForbidden {
 			stepUps++
 		}
@@ -200,6 +219,7 @@ func (t *Transport) describeRefusal(req *http.Request, resp *http.Response, tok 
 		challenge: parseChallenge(resp.Header),
 		renewed:   !tok.issued.Before(began),
 		mayLogIn:  t.mayLogIn(req, tok),
+		probe:     req.Header.Get(framing.HeaderMethod) == framing.Discover,
 	}
 }
 
