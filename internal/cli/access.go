@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/origin"
@@ -24,13 +26,19 @@ type accessOptions struct {
 	noAuth           bool
 }
 
-func (o *accessOptions) define(c *commandLine) {
-	c.under("").IntVar(&o.port, "port", 8808, "listen on port `N` of 127.0.0.1; 0 picks a free one")
-	s := c.under(accessHeading)
-	s.StringVar(&o.address, "listen", "", "listen on `ADDR`: a loopback address such as [::1]:8808, or unix:PATH")
-	s.each("allow-origin", "let web pages of `ORIGIN` call the server, with CORS", o.allowOrigin)
-	s.each("allow-host", "accept requests for `HOST`, as a reverse proxy sends them", o.allowHost)
-	s.BoolVar(&o.noAuth, "no-auth", false, "require no token, so that any program on this machine can call")
+func (o *accessOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.IntFlag{Name: "port", Destination: &o.port, Value: 8808,
+			Usage: "listen on port `N` of 127.0.0.1; 0 picks a free one"},
+		&cli.StringFlag{Name: "listen", Category: accessHeading, Destination: &o.address,
+			Usage: "listen on `ADDR`: a loopback address such as [::1]:8808, or unix:PATH"},
+		repeatable(o.allowOrigin, cli.GenericFlag{Name: "allow-origin", Category: accessHeading,
+			Usage: "let web pages of `ORIGIN` call the server, with CORS"}),
+		repeatable(o.allowHost, cli.GenericFlag{Name: "allow-host", Category: accessHeading,
+			Usage: "accept requests for `HOST`, as a reverse proxy sends them"}),
+		&cli.BoolFlag{Name: "no-auth", Category: accessHeading, Destination: &o.noAuth,
+			Usage: "require no token, so that any program on this machine can call"},
+	}
 }
 
 func (o *accessOptions) allowHost(host string) error {
@@ -52,8 +60,8 @@ func (o *accessOptions) allowOrigin(text string) error {
 }
 
 // read makes one address of --listen and --port.
-func (o *accessOptions) read(c *commandLine) error {
-	if !c.given["listen"] {
+func (o *accessOptions) read(c *invocation) error {
+	if !c.IsSet("listen") {
 		o.address = "127.0.0.1"
 	}
 	path, isSocket := strings.CutPrefix(o.address, "unix:")
@@ -63,7 +71,7 @@ func (o *accessOptions) read(c *commandLine) error {
 	}
 	_, badPort := strconv.ParseUint(port, 10, 16)
 	switch {
-	case c.given["port"] && (isSocket || err == nil):
+	case c.IsSet("port") && (isSocket || err == nil):
 		return usageError("--port and --listen both say where to listen").WithHint("leave out --port")
 	case isSocket && path != "":
 		o.network, o.address = "unix", path

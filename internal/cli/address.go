@@ -3,7 +3,6 @@ package cli
 import (
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,12 +13,12 @@ const headerHint = "some clients split arguments at spaces, so use a form withou
 	"--header 'Authorization:${AUTH}', with AUTH set to the whole value in the environment"
 
 // readURL quotes no argument in its errors, since any could be a piece of a token.
-func readURL(c *commandLine, args []string) (*url.URL, error) {
+func readURL(c *invocation, args []string) (*url.URL, error) {
 	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" })
 	switch {
 	case len(args) == 0:
 		return nil, usageError("%s needs the server's URL", c.name).WithHint("mcp-bridge %s https://mcp.example.com/mcp", c.name)
-	case len(args) > 1 && c.given["header"]:
+	case len(args) > 1 && c.IsSet("header"):
 		return nil, usageError("%s takes one URL, but got %d arguments; was a --header split?", c.name, len(args)).WithHint(headerHint)
 	case endsInPort(args):
 		return nil, usageError("%s takes one URL, and no port after it", c.name).WithHint("mcp-bridge %s URL --callback-port %s", c.name, args[1])
@@ -34,13 +33,13 @@ func readURL(c *commandLine, args []string) (*url.URL, error) {
 	return target, nil
 }
 
-func (o *remoteOptions) addHeader(line string) error {
+func (o *remoteOptions) addHeader(line string, env environment) error {
 	name, value, found := strings.Cut(line, ":")
 	name = http.CanonicalHeaderKey(strings.TrimSpace(name))
 	if !found || !httpguts.ValidHeaderFieldName(name) {
 		return usageError("a --header is not in the form 'Name: value'").WithHint(headerHint)
 	}
-	value, err := expand(name, value)
+	value, err := expand(name, value, env)
 	value = strings.TrimSpace(value)
 	switch {
 	case err != nil:
@@ -55,17 +54,17 @@ func (o *remoteOptions) addHeader(line string) error {
 }
 
 // expand replaces ${VAR}. A bare $ stays, since tokens can hold one.
-func expand(header, text string) (string, error) {
+func expand(header, text string, env environment) (string, error) {
 	before, rest, opened := strings.Cut(text, "${")
 	variable, after, closed := strings.Cut(rest, "}")
 	if !opened || !closed {
 		return text, nil
 	}
-	value := os.Getenv(variable)
+	value := env.get(variable)
 	if value == "" {
 		return "", usageError("--header %s uses the variable %q, which is not set or is empty", header, variable).
 			WithHint("set it under \"env\" in the client's config entry")
 	}
-	after, err := expand(header, after)
+	after, err := expand(header, after, env)
 	return before + value + after, err
 }

@@ -1,13 +1,14 @@
 // Package cli holds the commands, and wires the other packages together for each.
 //
 // Start with [Run], then serve.go and connect.go. Each command binds its flags to an options
-// struct (commandline.go), checks them, and only then does any work.
+// struct (command.go), checks them, and only then does any work.
 package cli
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 
 	"mcp-bridge/framing"
@@ -34,49 +35,17 @@ func Run(stop, abort context.Context, args []string) int {
 }
 
 func run(stop, abort context.Context, args []string) error {
-	c, err := parse(args)
-	switch {
-	case err != nil:
+	c, err := parse(args, environment{variables: os.Environ()}, os.Stdout)
+	if err != nil || c == nil {
 		return err
-	case c.printout != "":
-		_, err = fmt.Print(c.printout)
-		return err
-	case c.options == nil:
-		return c.print(c.args)
 	}
-	if err := c.read(); err != nil {
+	if err := c.options.read(c); err != nil {
 		return err
 	}
 	return c.options.run(stop, abort)
 }
 
-// A command is one of the program's verbs.
-type command struct {
-	name, summary string
-	usage, about  string // for its help
-
-	// It has one of these.
-	options options
-	print   func(args []string) error // all that a command without flags does
-}
-
-// define defines the command's flags, if it has any.
-func (cmd command) define(c *commandLine) {
-	if cmd.options != nil {
-		cmd.options.define(c)
-	}
-}
-
-// options are one command's flags and arguments.
-type options interface {
-	// define binds the flags to fields.
-	define(c *commandLine)
-	// read takes the arguments, and checks the flags against each other. It may read files, but starts and sends nothing.
-	read(c *commandLine) error
-	run(stop, abort context.Context) error
-}
-
-// commands returns them with fresh options.
+// commands returns the program's commands, each with fresh options.
 func commands() []command {
 	return []command{
 		serveCommand(), connectCommand(), callCommand(), loginCommand(), logoutCommand(), tokenCommand(), checkCommand(), completionCommand(),

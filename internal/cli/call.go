@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/term"
 
@@ -25,17 +26,16 @@ import (
 )
 
 func callCommand() command {
-	return command{
-		name:    "call",
-		summary: "call a server's tool, or list its tools",
-		usage:   "mcp-bridge call [flags] [TOOL [NAME=VALUE]...] URL | unix:PATH | -- COMMAND [ARG...]",
-		about: "Values take their type from the tool's schema. The exit status is 1 if the call fails.\n\n" +
+	return newCommand(new(callOptions), &cli.Command{
+		Name:      "call",
+		Usage:     "call a server's tool, or list its tools",
+		UsageText: "mcp-bridge call [flags] [TOOL [NAME=VALUE]...] URL | unix:PATH | -- COMMAND [ARG...]",
+		Description: "Values take their type from the tool's schema. The exit status is 1 if the call fails.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge call -- node server.js\n" +
 			"  mcp-bridge call greet name=Ada https://mcp.example.com/mcp\n" +
 			"  mcp-bridge call --method resources/read uri=file:///notes.txt -- node server.js",
-		options: new(callOptions),
-	}
+	})
 }
 
 type callOptions struct {
@@ -46,22 +46,27 @@ type callOptions struct {
 	middle    middleOptions
 }
 
-func (o *callOptions) define(c *commandLine) {
-	s := c.under("")
-	o.arguments = s.String("arguments", "", "the arguments as a `JSON` object, or - to read that from stdin")
-	s.StringVar(&o.request.Method, "method", "", "send the request `METHOD`, with the values and --arguments as its params")
-	s.BoolVar(&o.json, "json", false, "print the result as it came")
-	o.target.define(c)
-	o.middle.defineForCall(c)
+func (o *callOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		&cli.StringFlag{Name: "arguments", Action: o.setArguments,
+			Usage: "the arguments as a `JSON` object, or - to read that from stdin"},
+		&cli.StringFlag{Name: "method", Destination: &o.request.Method,
+			Usage: "send the request `METHOD`, with the values and --arguments as its params"},
+		&cli.BoolFlag{Name: "json", Destination: &o.json,
+			Usage: "print the result as it came"},
+	}
+	return slices.Concat(own, o.target.flags(), o.middle.callFlags())
 }
 
-func (o *callOptions) read(c *commandLine) error {
+func (o *callOptions) setArguments(_ *cli.Context, text string) error {
+	o.arguments = &text
+	return nil
+}
+
+func (o *callOptions) read(c *invocation) error {
 	words, server := splitCallArguments(c.args)
 	if len(server) == 0 || server[0] == "--" && len(server) == 1 {
 		return usageError("call needs a server: a URL, unix:PATH, or a command after \"--\"").WithHint("mcp-bridge call greet name=Ada -- node server.js")
-	}
-	if !c.given["arguments"] {
-		o.arguments = nil
 	}
 	o.middle.noTranslate = o.request.Method == framing.Discover // the answer has to be the server's
 	return cmp.Or(o.middle.read(c), o.target.read(c, server), o.readWords(words))

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/cli/call"
@@ -20,18 +22,17 @@ import (
 const checkMessageLimit = 64 << 20
 
 func checkCommand() command {
-	return command{
-		name:    "check",
-		summary: "find what is wrong with a client's config file or a server, or verify an audit log",
-		usage:   "mcp-bridge check [flags] [FILE | URL | -- COMMAND [ARG...]]",
-		about: "A file is only read. With no argument, those of this project and this user are.\n" +
+	return newCommand(new(checkOptions), &cli.Command{
+		Name:      "check",
+		Usage:     "find what is wrong with a client's config file or a server, or verify an audit log",
+		UsageText: "mcp-bridge check [flags] [FILE | URL | -- COMMAND [ARG...]]",
+		Description: "A file is only read. With no argument, those of this project and this user are.\n" +
 			"A server is asked for its tools, and none is called.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge check .mcp.json\n" +
 			"  mcp-bridge check https://mcp.example.com/mcp --pin-tools pins.json\n" +
 			"  mcp-bridge check -- npx -y @modelcontextprotocol/server-memory",
-		options: new(checkOptions),
-	}
+	})
 }
 
 type checkOptions struct {
@@ -47,18 +48,25 @@ type checkOptions struct {
 	arguments string // empty without --tool
 }
 
-func (o *checkOptions) define(c *commandLine) {
-	s := c.under("")
-	s.BoolVar(&o.json, "json", false, "print the report as JSON")
-	s.StringVar(&o.pinFile, "pin-tools", "", "fail if the server's tools differ from those in `FILE`")
-	s.BoolVar(&o.accept, "accept", false, "with --pin-tools: write the server's tools to the file")
-	s.StringVar(&o.tool, "tool", "", "validate --arguments against the schema of the tool `NAME`, without calling it")
-	s.StringVar(&o.arguments, "arguments", "{}", "with --tool: the arguments, as a `JSON` object")
-	s.DurationVar(&o.timeout, "timeout", 2*time.Minute, "give up on the server after this `DURATION`")
-	o.target.define(c)
+func (o *checkOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		&cli.BoolFlag{Name: "json", Destination: &o.json,
+			Usage: "print the report as JSON"},
+		&cli.StringFlag{Name: "pin-tools", Destination: &o.pinFile,
+			Usage: "fail if the server's tools differ from those in `FILE`"},
+		&cli.BoolFlag{Name: "accept", Destination: &o.accept,
+			Usage: "with --pin-tools: write the server's tools to the file"},
+		&cli.StringFlag{Name: "tool", Destination: &o.tool,
+			Usage: "validate --arguments against the schema of the tool `NAME`, without calling it"},
+		&cli.StringFlag{Name: "arguments", Destination: &o.arguments, Value: "{}",
+			Usage: "with --tool: the arguments, as a `JSON` object"},
+		&cli.DurationFlag{Name: "timeout", Destination: &o.timeout, Value: 2 * time.Minute,
+			Usage: "give up on the server after this `DURATION`"},
+	}
+	return slices.Concat(own, o.target.flags())
 }
 
-func (o *checkOptions) read(c *commandLine) error {
+func (o *checkOptions) read(c *invocation) error {
 	o.ofServer = namesTarget(c.args)
 	switch {
 	case o.ofServer:
@@ -66,27 +74,24 @@ func (o *checkOptions) read(c *commandLine) error {
 	case len(c.args) > 1 || slices.Contains(c.args, "--") || slices.Contains(c.args, ""):
 		return usageError("check takes one file, one URL, or a command after \"--\"").
 			WithHint("mcp-bridge check .mcp.json, or mcp-bridge check -- COMMAND [ARG...]")
-	case c.given["pin-tools"] || c.given["accept"] || c.given["tool"] || c.given["arguments"]:
+	case c.IsSet("pin-tools") || c.IsSet("accept") || c.IsSet("tool") || c.IsSet("arguments"):
 		return usageError("--pin-tools and --tool need a server, not a file").WithHint("give its URL, or its command after \"--\"")
-	}
-	for _, f := range newCommandLine(c.command, new(remoteOptions).define).flags() {
-		delete(c.badValues, f.Name) // they mean nothing for a file
 	}
 	o.file = cmp.Or(c.args...)
 	return o.target.launch.read(c)
 }
 
-func (o *checkOptions) readServerFlags(c *commandLine) error {
+func (o *checkOptions) readServerFlags(c *invocation) error {
 	switch {
-	case o.pinFile == "" && (o.accept || c.given["pin-tools"]):
+	case o.pinFile == "" && (o.accept || c.IsSet("pin-tools")):
 		return usageError("the pin file is missing").WithHint("name it with --pin-tools FILE")
-	case c.given["arguments"] && !c.given["tool"]:
+	case c.IsSet("arguments") && !c.IsSet("tool"):
 		return usageError("--arguments needs a tool").WithHint("name it with --tool NAME")
 	case !call.Parse(o.arguments).IsObject():
 		return usageError("--arguments is not a JSON object").WithHint("quote it for the shell, as in --arguments '{\"name\":\"Ada\"}'")
 	case o.timeout <= 0:
 		return usageError("--timeout must be above zero").WithHint("write it as --timeout 30s")
-	case !c.given["tool"]:
+	case !c.IsSet("tool"):
 		o.arguments = ""
 	}
 	return nil

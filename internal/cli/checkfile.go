@@ -2,9 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/cli/check"
@@ -26,25 +26,27 @@ func (o *checkOptions) checkFiles(report *check.Report) error {
 
 // parseEntry reads the arguments of a config entry that runs this program, and does no work.
 func parseEntry(args, env []string, dir string) error {
-	defer pretendStart(env, dir)()
-	c, err := parse(args)
+	if _, err := os.Stat(dir); err != nil {
+		dir = "" // a missing folder is a finding of its own
+	}
+	c, err := parse(args, environment{variables: env, dir: dir}, io.Discard)
 	switch {
 	case err != nil:
 		return err
-	case c.printout != "":
+	case c == nil:
 		return framing.Failf("it would print its help or version, and exit").WithHint(`write "connect", and then the server's URL`)
 	case c.name != "connect":
 		return framing.Failf("%s does not speak MCP on stdio, as a client expects", c.name).
 			WithHint("an entry runs connect; start serve by itself, and give the client its URL")
 	}
-	if err := c.read(); err != nil {
+	if err := c.options.read(c); err != nil {
 		return err
 	}
-	return c.options.(*connectOptions).target.findProgram()
+	return c.options.(*connectOptions).target.findProgram(c.env)
 }
 
 // findProgram looks for the program after "--", unless that depends on the client's folder.
-func (t *target) findProgram() error {
+func (t *target) findProgram(env environment) error {
 	if t.isRemote() {
 		return nil
 	}
@@ -52,25 +54,10 @@ func (t *target) findProgram() error {
 	if filepath.Base(name) != name && !filepath.IsAbs(name) {
 		return nil
 	}
-	if _, err := t.command.Find(); err != nil { // whose message would show the entry's PATH
+	command := t.command
+	command.Dir = env.path(command.Dir)
+	if _, err := command.Find(); err != nil { // whose message would show the entry's PATH
 		return framing.Failf("it cannot find the server's program %q, or its folder", name).WithHint("install it, or give its full path")
 	}
 	return nil
-}
-
-// pretendStart gives this process an entry's environment and folder, from which flags take
-// variables and files. Nothing else runs while a file is checked.
-func pretendStart(env []string, dir string) (restore func()) {
-	ownEnv := os.Environ()
-	ownDir, _ := os.Getwd()
-	become := func(env []string, dir string) {
-		os.Clearenv()
-		for _, variable := range env {
-			name, value, _ := strings.Cut(variable, "=")
-			_ = os.Setenv(name, value) // no process could be given one that fails
-		}
-		_ = os.Chdir(dir) // a missing folder is a finding of its own
-	}
-	become(env, dir)
-	return func() { become(ownEnv, ownDir) }
 }

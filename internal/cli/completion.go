@@ -1,9 +1,10 @@
 package cli
 
 import (
-	"flag"
 	"fmt"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
 // The scripts list the words themselves, so that nothing of the line that is being typed is run.
@@ -49,13 +50,12 @@ if [[ $funcstack[1] == _mcp-bridge ]]; then _mcp-bridge; else compdef _mcp-bridg
 )
 
 func completionCommand() command {
-	return command{
-		name:    "completion",
-		summary: "print a script that completes commands and flags in a shell",
-		usage:   "mcp-bridge completion bash|zsh|fish|powershell",
-		about:   "Examples:\n  source <(mcp-bridge completion bash)\n  mcp-bridge completion powershell | Out-String | Invoke-Expression",
-		print:   printCompletion,
-	}
+	return newCommand(&printOptions{print: printCompletion}, &cli.Command{
+		Name:        "completion",
+		Usage:       "print a script that completes commands and flags in a shell",
+		UsageText:   "mcp-bridge completion bash|zsh|fish|powershell",
+		Description: "Examples:\n  source <(mcp-bridge completion bash)\n  mcp-bridge completion powershell | Out-String | Invoke-Expression",
+	})
 }
 
 func printCompletion(args []string) error {
@@ -76,15 +76,15 @@ func printCompletion(args []string) error {
 	var names []string
 	var cases strings.Builder
 	for _, cmd := range commands() {
-		names = append(names, cmd.name)
-		choices := "--version --help"
-		if cmd.name == "completion" {
-			choices = "bash zsh fish powershell " + choices
+		names = append(names, cmd.Name)
+		var choices []string
+		if cmd.Name == "completion" {
+			choices = []string{"bash", "zsh", "fish", "powershell"}
 		}
-		for _, f := range newCommandLine(cmd, cmd.define).flags() {
-			choices += " --" + f.Name
+		for _, f := range cmd.Flags {
+			choices = append(choices, "--"+f.Names()[0])
 		}
-		fmt.Fprintf(&cases, shell.oneCase, cmd.name, choices)
+		fmt.Fprintf(&cases, shell.oneCase, cmd.Name, strings.Join(choices, " ")+" --help")
 	}
 	_, err := fmt.Printf(shell.script, strings.Join(names, " ")+" help", cases.String())
 	return err
@@ -95,20 +95,17 @@ func fishCompletion() string {
 	quote := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace
 	script := "complete -c mcp-bridge -n '__fish_seen_subcommand_from completion' -f -a 'bash zsh fish powershell'\n"
 	for _, cmd := range commands() {
-		script += fmt.Sprintf("complete -c mcp-bridge -n __fish_use_subcommand -f -a %s -d '%s'\n", cmd.name, quote(cmd.summary))
-		line := newCommandLine(cmd, cmd.define)
-		for _, f := range line.flags() {
-			_, usage := flag.UnquoteUsage(f)
-			spec := f.Name
-			if short := line.shortName(f.Name); short != "" {
-				spec += " -s " + short
-			}
-			if takesValue(f) {
+		script += fmt.Sprintf("complete -c mcp-bridge -n __fish_use_subcommand -f -a %s -d '%s'\n", cmd.Name, quote(cmd.Usage))
+		for _, f := range cmd.Flags {
+			described := f.(cli.DocGenerationFlag)
+			usage := strings.ReplaceAll(described.GetUsage(), "`", "")
+			spec := strings.Join(spellings(f), " -s ")
+			if described.TakesValue() {
 				spec += " -r"
 			}
-			script += fmt.Sprintf("complete -c mcp-bridge -n '__fish_seen_subcommand_from %s' -l %s -d '%s'\n", cmd.name, spec, quote(usage))
+			script += fmt.Sprintf("complete -c mcp-bridge -n '__fish_seen_subcommand_from %s' -l %s -d '%s'\n", cmd.Name, spec, quote(usage))
 		}
 	}
 	script += "complete -c mcp-bridge -n __fish_use_subcommand -f -a help -d 'show help'\n"
-	return script + "complete -c mcp-bridge -l help -s h -d 'show help'\ncomplete -c mcp-bridge -l version -d 'print the version'\n"
+	return script + "complete -c mcp-bridge -l help -s h -d 'show help'\ncomplete -c mcp-bridge -n __fish_use_subcommand -l version -d 'print the version'\n"
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"slices"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"mcp-bridge/bridge"
@@ -17,17 +19,16 @@ import (
 )
 
 func connectCommand() command {
-	return command{
-		name:    "connect",
-		summary: "offer a remote or a local server on stdin and stdout",
-		usage:   "mcp-bridge connect [flags] URL | unix:PATH | -- COMMAND [ARG...]",
-		about: "A client starts this command to reach a remote server, or to have guards in front of a local one.\n\n" +
+	return newCommand(new(connectOptions), &cli.Command{
+		Name:      "connect",
+		Usage:     "offer a remote or a local server on stdin and stdout",
+		UsageText: "mcp-bridge connect [flags] URL | unix:PATH | -- COMMAND [ARG...]",
+		Description: "A client starts this command to reach a remote server, or to have guards in front of a local one.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge connect https://mcp.example.com/mcp\n" +
 			"  mcp-bridge connect https://mcp.example.com/mcp --header 'Authorization:Bearer ${API_TOKEN}'\n" +
 			"  mcp-bridge connect --read-only -- npx -y @modelcontextprotocol/server-filesystem .",
-		options: new(connectOptions),
-	}
+	})
 }
 
 type connectOptions struct {
@@ -36,13 +37,11 @@ type connectOptions struct {
 	middle  middleOptions
 }
 
-func (o *connectOptions) define(c *commandLine) {
-	o.target.define(c)
-	o.process.define(c)
-	o.middle.define(c)
+func (o *connectOptions) flags() []cli.Flag {
+	return slices.Concat(o.target.flags(), o.process.flags("connect"), o.middle.flags())
 }
 
-func (o *connectOptions) read(c *commandLine) error {
+func (o *connectOptions) read(c *invocation) error {
 	err := cmp.Or(o.target.read(c, c.args), o.middle.read(c), o.process.read(&o.middle))
 	if o.target.isRemote() {
 		o.process.maxRequest, o.process.limitFlag = o.middle.maxMessage, "--max-message"

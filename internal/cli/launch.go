@@ -6,16 +6,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/bridge/child"
 	"mcp-bridge/internal/cli/clientconfig"
 	"mcp-bridge/internal/cli/shared"
 )
+
+const processHeading = "The server process"
 
 // ownVariables are the bridge's own, most of them credentials. A server gets one only from --env.
 var ownVariables = []string{tokenVariable, clientSecretVariable, shared.Variable}
 
 // launchOptions say how a stdio server is run.
 type launchOptions struct {
+	ours        []string // the bridge's variables
 	env         []string // from --env
 	cleanEnv    bool
 	dir         string
@@ -24,12 +29,17 @@ type launchOptions struct {
 	token       string // serve's, once it is known and if callers need it; no server gets it under any name
 }
 
-func (o *launchOptions) define(c *commandLine) {
-	c.under("").each("env", "set `NAME=VALUE` in the server's environment", o.addVariable)
-	s := c.under("The server process")
-	s.BoolVar(&o.cleanEnv, "clean-env", false, "pass on only the variables that any program needs, such as PATH and HOME")
-	s.StringVar(&o.dir, "dir", "", "run the server in `DIR`")
-	s.DurationVar(&o.grace, "grace", 2*time.Second, "wait this `DURATION` after closing the server's stdin, and again after signalling it to end")
+func (o *launchOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		repeatable(o.addVariable, cli.GenericFlag{Name: "env",
+			Usage: "set `NAME=VALUE` in the server's environment"}),
+		&cli.BoolFlag{Name: "clean-env", Category: processHeading, Destination: &o.cleanEnv,
+			Usage: "pass on only the variables that any program needs, such as PATH and HOME"},
+		&cli.StringFlag{Name: "dir", Category: processHeading, Destination: &o.dir,
+			Usage: "run the server in `DIR`"},
+		&cli.DurationFlag{Name: "grace", Category: processHeading, Destination: &o.grace, Value: 2 * time.Second,
+			Usage: "wait this `DURATION` after closing the server's stdin, and again after signalling it to end"},
+	}
 }
 
 func (o *launchOptions) addVariable(variable string) error {
@@ -40,8 +50,9 @@ func (o *launchOptions) addVariable(variable string) error {
 	return nil
 }
 
-func (o *launchOptions) read(c *commandLine) error {
-	o.quoteStderr = c.given["watch"]
+func (o *launchOptions) read(c *invocation) error {
+	o.ours = c.env.variables
+	o.quoteStderr = c.IsSet("watch")
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
 	}
@@ -58,7 +69,7 @@ func (o *launchOptions) command(args []string) child.Command {
 
 // inherited returns those of our own variables that a server gets.
 func (o *launchOptions) inherited() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	return slices.DeleteFunc(slices.Clone(o.ours), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		name = strings.ToUpper(name)
 		holdsToken := len(o.token) >= 8 && strings.Contains(value, o.token) // a very short one would match by chance

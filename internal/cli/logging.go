@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/framing"
 )
 
@@ -18,21 +20,25 @@ type logOptions struct {
 	file  string // empty means stderr
 }
 
-func (o *logOptions) define(c *commandLine) {
-	s := c.under(loggingHeading)
-	s.value("log-level", "`LEVEL` is debug, info, warn or error; debug has a line for each message, with no payload (default: info)", o.setLevel)
-	s.value("log-format", "`FORMAT` is text or json (default: text)", o.setFormat)
-	s.StringVar(&o.file, "log-file", "", "append the log to `FILE`, not to stderr")
+func (o *logOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "log-level", Category: loggingHeading, Action: o.setLevel, DefaultText: "info",
+			Usage: "`LEVEL` is debug, info, warn or error; debug has a line for each message, with no payload"},
+		&cli.StringFlag{Name: "log-format", Category: loggingHeading, Action: o.setFormat, DefaultText: "text",
+			Usage: "`FORMAT` is text or json"},
+		&cli.StringFlag{Name: "log-file", Category: loggingHeading, Destination: &o.file,
+			Usage: "append the log to `FILE`, not to stderr"},
+	}
 }
 
-func (o *logOptions) setLevel(level string) error {
+func (o *logOptions) setLevel(_ *cli.Context, level string) error {
 	if err := o.level.UnmarshalText([]byte(level)); err != nil {
 		return usageError("unknown --log-level %q", level).WithHint("use debug, info, warn or error")
 	}
 	return nil
 }
 
-func (o *logOptions) setFormat(format string) error {
+func (o *logOptions) setFormat(_ *cli.Context, format string) error {
 	if format != "text" && format != "json" {
 		return usageError("unknown --log-format %q", format).WithHint("use text or json")
 	}

@@ -7,32 +7,33 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/httpout/oauth"
 )
 
 func loginCommand() command {
-	return command{
-		name:    "login",
-		summary: "sign in to a remote server ahead of time",
-		usage:   "mcp-bridge login [flags] URL",
-		about: "Signs in anew and stores the tokens, which connect then uses. Give both the same URL and flags.\n\n" +
+	return newCommand(&accountOptions{do: login}, &cli.Command{
+		Name:      "login",
+		Usage:     "sign in to a remote server ahead of time",
+		UsageText: "mcp-bridge login [flags] URL",
+		Description: "Signs in anew and stores the tokens, which connect then uses. Give both the same URL and flags.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge login https://mcp.example.com/mcp\n" +
 			"  mcp-bridge login https://mcp.example.com/mcp --grant device --profile work",
-		options: &accountOptions{do: login},
-	}
+	})
 }
 
 func logoutCommand() command {
-	return command{
-		name:    "logout",
-		summary: "forget the tokens for a remote server",
-		usage:   "mcp-bridge logout [flags] URL",
-		about: "Deletes the sign-in that connect would use with the same flags, and revokes its tokens if their issuer offers that.\n\n" +
+	return newCommand(&accountOptions{do: logout}, &cli.Command{
+		Name:      "logout",
+		Usage:     "forget the tokens for a remote server",
+		UsageText: "mcp-bridge logout [flags] URL",
+		Description: "Deletes the sign-in that connect would use with the same flags, and revokes its tokens if their issuer offers that.\n\n" +
 			"Example:\n  mcp-bridge logout https://mcp.example.com/mcp",
-		options: &accountOptions{do: logout},
-	}
+	})
 }
 
 // accountOptions are those of login and logout.
@@ -42,12 +43,11 @@ type accountOptions struct {
 	do      func(context.Context, *oauth.Transport, *accountOptions) error
 }
 
-func (o *accountOptions) define(c *commandLine) {
-	o.remote.define(c)
-	o.logging.define(c)
+func (o *accountOptions) flags() []cli.Flag {
+	return slices.Concat(o.remote.flags(), o.logging.flags())
 }
 
-func (o *accountOptions) read(c *commandLine) error {
+func (o *accountOptions) read(c *invocation) error {
 	err := o.remote.read(c, c.args)
 	if instead := o.remote.signIn.insteadOfOAuth(c); err == nil && instead != "" {
 		return usageError("%s is for OAuth, and %s takes the place of that", c.name, instead).WithHint("leave it out here, or just run connect")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"slices"
 	"testing"
 )
@@ -9,8 +10,8 @@ import (
 func TestOnlyCommandsThatWriteATraceOfferIt(t *testing.T) {
 	var got []string
 	for _, cmd := range commands() {
-		if _, err := parse([]string{cmd.name, "--trace", "file"}); err == nil {
-			got = append(got, cmd.name)
+		if _, err := parse([]string{cmd.Name, "--trace", "file"}, environment{}, io.Discard); err == nil {
+			got = append(got, cmd.Name)
 		}
 	}
 	if want := []string{"serve", "connect", "call"}; !slices.Equal(got, want) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
@@ -18,7 +20,10 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-const limitsHeading = "Limits"
+const (
+	limitsHeading = "Limits"
+	erasHeading   = "Protocol eras"
+)
 
 // middleOptions say what stands between a command's two ends.
 type middleOptions struct {
@@ -30,22 +35,28 @@ type middleOptions struct {
 	guardConfig            guard.Config
 }
 
-// defineForCall defines the flags that a single call needs too.
-func (o *middleOptions) defineForCall(c *commandLine) {
-	s := c.under(limitsHeading)
-	s.size(&o.maxMessage, "max-message", "64MiB", "the largest message, as a `SIZE` such as 500kB or 1GiB")
-	s.DurationVar(&o.timeouts.Silence, "timeout", 30*time.Minute, "cancel a call after this `DURATION` with no progress; 0 is never")
-	c.under(loggingHeading).StringVar(&o.traceFile, "trace", "", "append every message to `FILE`, with its payload, as JSON lines")
-	o.logging.define(c)
+// callFlags returns the flags that a single call needs too.
+func (o *middleOptions) callFlags() []cli.Flag {
+	own := []cli.Flag{
+		sizeFlag(&o.maxMessage, "max-message", "64MiB", "the largest message, as a `SIZE` such as 500kB or 1GiB"),
+		&cli.DurationFlag{Name: "timeout", Category: limitsHeading, Destination: &o.timeouts.Silence, Value: 30 * time.Minute,
+			Usage: "cancel a call after this `DURATION` with no progress; 0 is never"},
+		&cli.StringFlag{Name: "trace", Category: loggingHeading, Destination: &o.traceFile,
+			Usage: "append every message to `FILE`, with its payload, as JSON lines"},
+	}
+	return slices.Concat(own, o.logging.flags())
 }
 
-func (o *middleOptions) define(c *commandLine) {
-	o.defineForCall(c)
-	c.under(limitsHeading).each("tool-timeout", "cancel calls of some tools after a fixed time, given as `GLOB=DURATION`", o.addToolTimeout)
-	s := c.under("Protocol eras")
-	s.BoolVar(&o.translate, "translate", false, "translate for modern clients of a local legacy server, instead of making them fall back")
-	s.BoolVar(&o.noTranslate, "no-translate", false, "pass on a server's refusal of the client's protocol era, and do not translate")
-	defineGuards(c, &o.guardConfig)
+func (o *middleOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		repeatable(o.addToolTimeout, cli.GenericFlag{Name: "tool-timeout", Category: limitsHeading,
+			Usage: "cancel calls of some tools after a fixed time, given as `GLOB=DURATION`"}),
+		&cli.BoolFlag{Name: "translate", Category: erasHeading, Destination: &o.translate,
+			Usage: "translate for modern clients of a local legacy server, instead of making them fall back"},
+		&cli.BoolFlag{Name: "no-translate", Category: erasHeading, Destination: &o.noTranslate,
+			Usage: "pass on a server's refusal of the client's protocol era, and do not translate"},
+	}
+	return slices.Concat(own, o.callFlags(), guardFlags(&o.guardConfig))
 }
 
 func (o *middleOptions) addToolTimeout(value string) error {
@@ -59,15 +70,16 @@ func (o *middleOptions) addToolTimeout(value string) error {
 	return nil
 }
 
-func (s section) size(bytes *int, name, byDefault, usage string) {
+func sizeFlag(bytes *int, name, byDefault, usage string) cli.Flag {
 	*bytes = parseSize(byDefault)
-	s.value(name, usage+" (default: "+byDefault+")", func(value string) error {
+	set := func(_ *cli.Context, value string) error {
 		*bytes = parseSize(value)
 		if *bytes == 0 {
 			return usageError("--%s %q is not a size", name, value).WithHint("write it as 1048576, 500kB or 64MiB")
 		}
 		return nil
-	})
+	}
+	return &cli.StringFlag{Name: name, Category: limitsHeading, Action: set, DefaultText: byDefault, Usage: usage}
 }
 
 // parseSize returns 0 for text that is no size.
@@ -82,13 +94,13 @@ func parseSize(text string) int {
 	return 0
 }
 
-func (o *middleOptions) read(c *commandLine) error {
+func (o *middleOptions) read(c *invocation) error {
 	switch {
 	case o.translate && o.noTranslate:
 		return usageError("--translate cannot go with --no-translate").WithHint(leaveOutOne)
 	case o.timeouts.Silence < 0:
 		return usageError("--timeout cannot be negative").WithHint("0 means no limit")
-	case c.given["trace"] && (o.traceFile == "" || o.traceFile[0] == '-'):
+	case c.IsSet("trace") && (o.traceFile == "" || o.traceFile[0] == '-'):
 		return usageError("--trace needs a file").WithHint("write it as --trace trace.jsonl")
 	}
 	return nil

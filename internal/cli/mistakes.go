@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/terminal"
@@ -31,25 +33,25 @@ func noSuchCommand(first string) error {
 	return usageError("unknown command %q", first).WithHint("\"mcp-bridge --help\" lists the commands")
 }
 
-// explain words an error of package flag, which has only text to go by.
-func (c *commandLine) explain(err error) error {
+// explainUsageError rewords an error from the parsing of flags, which has only its text to go by.
+func explainUsageError(c *cli.Context, err error, _ bool) error {
 	text, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	name := withoutValue(text, "=: ")
 	switch {
 	case !unknown && strings.HasSuffix(text, "parse error"):
 		return usageError("%v", err).WithHint("a duration needs its unit, as in 30s or 5m, and a number has only digits")
 	case !unknown:
-		return usageError("%s", withoutValue(text, "=")).WithHint("\"%s --help\" shows how flags are written", c.fullName())
+		return usageError("%s", withoutValue(text, "=")).WithHint("\"%s --help\" shows how flags are written", c.Command.HelpName)
 	case name != text && strings.HasPrefix(name, "H"): // as curl takes it
 		return usageError("-H and its value are in one argument").WithHint("give them as two: -H 'Name: value'")
 	case name != text:
 		return usageError("--%s and its value are in one argument", name).WithHint("give them as two, or as --%s=VALUE", name)
-	case otherBridgesFlag(name, c.name) != "":
-		return usageError("unknown flag --%s", name).WithHint("%s", otherBridgesFlag(name, c.name))
-	case c.name == program.name:
+	case otherBridgesFlag(name, c.Command.Name) != "":
+		return usageError("unknown flag --%s", name).WithHint("%s", otherBridgesFlag(name, c.Command.Name))
+	case c.Command.Name == programName:
 		return usageError("unknown flag --%s", name).WithHint("flags go after the command, as in \"mcp-bridge serve --port 0 -- COMMAND\"")
 	}
-	return usageError("unknown flag --%s", name).WithHint("\"%s --help\" lists the flags; a server's own go after \"--\"", c.fullName())
+	return usageError("unknown flag --%s", name).WithHint("\"%s --help\" lists the flags; a server's own go after \"--\"", c.Command.HelpName)
 }
 
 // withoutValue cuts text at the first of the separators, since the rest may be a secret.
@@ -62,7 +64,7 @@ func withoutValue(text, separators string) string {
 
 // otherBridgesFlag returns what takes the place of a flag that another bridge has, or "".
 func otherBridgesFlag(name, command string) string {
-	if name == "host" && command != "serve" && command != program.name {
+	if name == "host" && command != "serve" && command != programName {
 		return "for a sign-in's callback, write: mcp-bridge " + command + " URL --callback-host localhost"
 	}
 	return map[string]string{

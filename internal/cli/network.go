@@ -10,24 +10,35 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/framing"
 	"mcp-bridge/httpout"
 )
 
+const networkHeading = "Network"
+
 // networkOptions say how a company's network is crossed.
 type networkOptions struct {
 	httpout.NetworkConfig
+	proxy, caFile     string
 	certFile, keyFile string
 	allowHTTP         bool
 }
 
-func (o *networkOptions) define(c *commandLine) {
-	s := c.under("Network")
-	s.value("proxy", "go through the proxy at `URL`, whatever HTTPS_PROXY and HTTP_PROXY say", o.setProxy)
-	s.value("ca-file", "also trust the PEM certificates in `FILE`", o.setRoots)
-	s.StringVar(&o.certFile, "client-cert", "", "present the PEM certificate in `FILE`")
-	s.StringVar(&o.keyFile, "client-key", "", "that certificate's key, if it has a `FILE` of its own")
-	s.BoolVar(&o.allowHTTP, "allow-http", false, "send tokens and headers over plain http beyond this machine")
+func (o *networkOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "proxy", Category: networkHeading, Destination: &o.proxy,
+			Usage: "go through the proxy at `URL`, whatever HTTPS_PROXY and HTTP_PROXY say"},
+		&cli.StringFlag{Name: "ca-file", Category: networkHeading, Destination: &o.caFile,
+			Usage: "also trust the PEM certificates in `FILE`"},
+		&cli.StringFlag{Name: "client-cert", Category: networkHeading, Destination: &o.certFile,
+			Usage: "present the PEM certificate in `FILE`"},
+		&cli.StringFlag{Name: "client-key", Category: networkHeading, Destination: &o.keyFile,
+			Usage: "that certificate's key, if it has a `FILE` of its own"},
+		&cli.BoolFlag{Name: "allow-http", Category: networkHeading, Destination: &o.allowHTTP,
+			Usage: "send tokens and headers over plain http beyond this machine"},
+	}
 }
 
 func (o *networkOptions) setProxy(address string) (err error) {
@@ -56,11 +67,24 @@ func (o *networkOptions) setRoots(file string) error {
 	return nil
 }
 
-// read loads the client's certificate.
-func (o *networkOptions) read(c *commandLine) (err error) {
-	if c.given["client-cert"] {
-		o.Certificate, err = tls.LoadX509KeyPair(o.certFile, cmp.Or(o.keyFile, o.certFile))
-	} else if c.given["client-key"] {
+func (o *networkOptions) read(c *invocation) error {
+	if c.IsSet("proxy") {
+		if err := o.setProxy(o.proxy); err != nil {
+			return err
+		}
+	}
+	if c.IsSet("ca-file") {
+		if err := o.setRoots(c.env.path(o.caFile)); err != nil {
+			return err
+		}
+	}
+	return o.loadCertificate(c)
+}
+
+func (o *networkOptions) loadCertificate(c *invocation) (err error) {
+	if c.IsSet("client-cert") {
+		o.Certificate, err = tls.LoadX509KeyPair(c.env.path(o.certFile), c.env.path(cmp.Or(o.keyFile, o.certFile)))
+	} else if c.IsSet("client-key") {
 		return usageError("--client-key needs --client-cert").WithHint("give the certificate that the key belongs to")
 	}
 	if err != nil {

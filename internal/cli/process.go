@@ -1,5 +1,7 @@
 package cli
 
+import "github.com/urfave/cli/v2"
+
 // processOptions are for the commands that keep a stdio server running for clients.
 type processOptions struct {
 	watched     []string
@@ -9,15 +11,19 @@ type processOptions struct {
 	limitFlag   string // the flag that sets maxRequest
 }
 
-func (o *processOptions) define(c *commandLine) {
+func (o *processOptions) flags(command string) []cli.Flag {
 	sharedUsage := "run one process for all the windows that have this same entry"
-	if c.name == "serve" {
+	if command == "serve" {
 		sharedUsage = "run exactly one process for all clients, for a server that holds a port or a lock"
 	}
-	c.under("").BoolVar(&o.shared, "shared", false, sharedUsage)
-	c.under("").each("watch", "restart the server when a file at or under `PATH` changes; clients stay connected", o.addWatched)
-	c.under(limitsHeading).size(&o.maxRequest, "max-request", "10MB", "the largest request to a stdio server, as a `SIZE`")
-	c.under(limitsHeading).IntVar(&o.maxChildren, "max-children", 32, "run at most `N` server processes")
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "shared", Destination: &o.shared, Usage: sharedUsage},
+		repeatable(o.addWatched, cli.GenericFlag{Name: "watch",
+			Usage: "restart the server when a file at or under `PATH` changes; clients stay connected"}),
+		sizeFlag(&o.maxRequest, "max-request", "10MB", "the largest request to a stdio server, as a `SIZE`"),
+		&cli.IntFlag{Name: "max-children", Category: limitsHeading, Destination: &o.maxChildren, Value: 32,
+			Usage: "run at most `N` server processes"},
+	}
 }
 
 func (o *processOptions) addWatched(path string) error {

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/httpout"
 	"mcp-bridge/httpout/oauth"
@@ -13,20 +16,29 @@ import (
 
 // remoteOptions say how to reach a remote server.
 type remoteOptions struct {
-	url     *url.URL // nil if the target is a command
-	header  http.Header
-	network networkOptions
-	signIn  signInOptions
+	url         *url.URL // nil if the target is a command
+	headerLines []string // as typed
+	header      http.Header
+	network     networkOptions
+	signIn      signInOptions
 }
 
-func (o *remoteOptions) define(c *commandLine) {
+func (o *remoteOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		repeatable(appendTo(&o.headerLines), cli.GenericFlag{Name: "header", Aliases: []string{"H"},
+			Usage: "send `'NAME: VALUE'` with each request; ${VAR} is taken from the environment"}),
+	}
+	return slices.Concat(own, o.signIn.flags(), o.network.flags())
+}
+
+func (o *remoteOptions) read(c *invocation, args []string) (err error) {
+	// A bad header is named first, since one that a client has split also leaves stray arguments.
 	o.header = http.Header{}
-	c.under("").each("header", "send `'NAME: VALUE'` with each request; ${VAR} is taken from the environment", o.addHeader)
-	o.signIn.define(c)
-	o.network.define(c)
-}
-
-func (o *remoteOptions) read(c *commandLine, args []string) (err error) {
+	for _, line := range o.headerLines {
+		if err := o.addHeader(line, c.env); err != nil {
+			return err
+		}
+	}
 	o.url, err = readURL(c, args)
 	if err != nil {
 		return err
@@ -54,7 +66,7 @@ func (o *remoteOptions) checkPlainHTTP() error {
 
 // readSocket reads PATH or PATH:/NAME/mcp, which follows "unix:". A socket has no URL by
 // which an issuer could know it, so there is no OAuth.
-func (o *remoteOptions) readSocket(c *commandLine, address string) error {
+func (o *remoteOptions) readSocket(c *invocation, address string) error {
 	socket, path := address, "/mcp"
 	if at := strings.LastIndex(address, ":/"); at > len("C") {
 		socket, path = address[:at], address[at+1:]
@@ -63,9 +75,9 @@ func (o *remoteOptions) readSocket(c *commandLine, address string) error {
 		return usageError("unix: needs the socket's path").WithHint("write it as unix:PATH, with the path that serve --listen was given")
 	}
 	o.network.Socket = socket
-	o.signIn.noOAuth = o.signIn.noOAuth || !c.given["token-command"]
+	o.signIn.noOAuth = o.signIn.noOAuth || !c.IsSet("token-command")
 	return cmp.Or(
-		c.refuse("--%s does not apply to a socket", leaveOut, new(signInOptions).defineOAuth, new(networkOptions).define),
+		c.refuse("--%s does not apply to a socket", leaveOut, new(signInOptions).oauthFlags(), new(networkOptions).flags()),
 		o.read(c, []string{"http://localhost" + path}))
 }
 

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/httpout"
@@ -19,11 +21,15 @@ type resourceServerOptions struct {
 	scopes           []string
 }
 
-func (o *resourceServerOptions) define(c *commandLine) {
-	s := c.under(accessHeading)
-	s.StringVar(&o.issuer, "oauth-issuer", "", "take JWTs from the authorization server at `URL`, in place of the one token")
-	s.StringVar(&o.resource, "oauth-resource", "", "this server's `URL` as clients know it, which a JWT must have as its audience")
-	s.each("oauth-scope", "require `SCOPE` of each JWT", o.addScopes)
+func (o *resourceServerOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "oauth-issuer", Category: accessHeading, Destination: &o.issuer,
+			Usage: "take JWTs from the authorization server at `URL`, in place of the one token"},
+		&cli.StringFlag{Name: "oauth-resource", Category: accessHeading, Destination: &o.resource,
+			Usage: "this server's `URL` as clients know it, which a JWT must have as its audience"},
+		repeatable(o.addScopes, cli.GenericFlag{Name: "oauth-scope", Category: accessHeading,
+			Usage: "require `SCOPE` of each JWT"}),
+	}
 }
 
 func (o *resourceServerOptions) addScopes(text string) error {
@@ -36,9 +42,9 @@ func (o *resourceServerOptions) addScopes(text string) error {
 	return nil
 }
 
-func (o *resourceServerOptions) read(c *commandLine, noAuth, shared bool) error {
+func (o *resourceServerOptions) read(c *invocation, noAuth, shared bool) error {
 	switch {
-	case !c.given["oauth-issuer"] && !c.given["oauth-resource"] && !c.given["oauth-scope"]:
+	case !c.IsSet("oauth-issuer") && !c.IsSet("oauth-resource") && !c.IsSet("oauth-scope"):
 	case secureURL(o.issuer) == nil || secureURL(o.resource) == nil:
 		return usageError("--oauth-issuer and --oauth-resource must both be https URLs, or http on loopback, with no query").
 			WithHint("as in --oauth-issuer https://auth.example.com --oauth-resource https://mcp.example.com/mcp")

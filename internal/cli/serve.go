@@ -9,8 +9,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
@@ -23,16 +26,15 @@ import (
 )
 
 func serveCommand() command {
-	return command{
-		name:    "serve",
-		summary: "offer a stdio server at http://127.0.0.1:8808/mcp",
-		usage:   "mcp-bridge serve [flags] -- COMMAND [ARG...]\nmcp-bridge serve [flags] --config FILE",
-		about: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
+	return newCommand(new(serveOptions), &cli.Command{
+		Name:      "serve",
+		Usage:     "offer a stdio server at http://127.0.0.1:8808/mcp",
+		UsageText: "mcp-bridge serve [flags] -- COMMAND [ARG...]\nmcp-bridge serve [flags] --config FILE",
+		Description: "Only this machine can connect, and only with the token that \"mcp-bridge token\" prints.\n\n" +
 			"Examples:\n" +
 			"  mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory\n" +
 			"  mcp-bridge serve --port 9000 --env LOG_LEVEL=debug -- uvx mcp-server-git",
-		options: new(serveOptions),
-	}
+	})
 }
 
 type serveOptions struct {
@@ -46,24 +48,23 @@ type serveOptions struct {
 	middle         middleOptions
 }
 
-func (o *serveOptions) define(c *commandLine) {
-	c.under("").StringVar(&o.config, "config", "", "offer each stdio server of a client's config `FILE` at /NAME/mcp")
-	c.under(limitsHeading).DurationVar(&o.sessionIdle, "session-idle", 0,
-		"end a session or a shared process after this `DURATION` with no call, stream or task (default: 30m, or 2m once a client has closed its stream)")
-	o.access.define(c)
-	o.resourceServer.define(c)
-	o.launch.define(c)
-	o.process.define(c)
-	o.middle.define(c)
+func (o *serveOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		&cli.StringFlag{Name: "config", Destination: &o.config,
+			Usage: "offer each stdio server of a client's config `FILE` at /NAME/mcp"},
+		&cli.DurationFlag{Name: "session-idle", Category: limitsHeading, Destination: &o.sessionIdle, DefaultText: "30m, or 2m once a client has closed its stream",
+			Usage: "end a session or a shared process after this `DURATION` with no call, stream or task"},
+	}
+	return slices.Concat(own, o.access.flags(), o.resourceServer.flags(), o.launch.flags(), o.process.flags("serve"), o.middle.flags())
 }
 
-func (o *serveOptions) read(c *commandLine) error {
+func (o *serveOptions) read(c *invocation) error {
 	switch {
-	case c.given["config"] && len(c.args) > 0:
+	case c.IsSet("config") && len(c.args) > 0:
 		return usageError("serve takes a command or --config, not both").WithHint("add the command to the file, or leave out --config")
-	case !c.given["config"] && len(c.args) == 0:
+	case !c.IsSet("config") && len(c.args) == 0:
 		return usageError("serve needs the server's command").WithHint("mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory")
-	case c.given["session-idle"] && o.sessionIdle <= 0:
+	case c.IsSet("session-idle") && o.sessionIdle <= 0:
 		return usageError("--session-idle must be above zero").WithHint("leave it out for the default")
 	}
 	o.args = c.args

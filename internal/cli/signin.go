@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"mcp-bridge/httpout/oauth"
 )
 
@@ -24,29 +26,45 @@ type signInOptions struct {
 	idFromEnv bool // the client's id was not given as a flag
 }
 
-func (o *signInOptions) define(c *commandLine) {
-	o.defineOAuth(c)
-	s := c.under(signInHeading)
-	s.StringVar(&o.TokenCommand, "token-command", "", "get the token from the shell command `CMD`, and again after a 401")
-	s.BoolVar(&o.noOAuth, "no-oauth", false, "never sign in; a 401 is an error")
+func (o *signInOptions) flags() []cli.Flag {
+	own := []cli.Flag{
+		&cli.StringFlag{Name: "token-command", Category: signInHeading, Destination: &o.TokenCommand,
+			Usage: "get the token from the shell command `CMD`, and again after a 401"},
+		&cli.BoolFlag{Name: "no-oauth", Category: signInHeading, Destination: &o.noOAuth,
+			Usage: "never sign in; a 401 is an error"},
+	}
+	return slices.Concat(own, o.oauthFlags())
 }
 
-// defineOAuth defines the flags that mean nothing without OAuth.
-func (o *signInOptions) defineOAuth(c *commandLine) {
-	s := c.under(signInHeading)
-	s.StringVar(&o.Profile, "profile", "", "keep this sign-in apart from others to the same server, under `NAME`")
-	s.StringVar((*string)(&o.Grant), "grant", "", "sign in by `KIND`: browser (the default), device or client-credentials")
-	s.StringVar(&o.ClientID, "client-id", "", "use the client `ID` that you registered; also "+clientIDVariable)
-	s.StringVar(&o.ClientSecret, "client-secret", "", "that client's `SECRET`; also "+clientSecretVariable+", with --issuer")
-	s.StringVar(&o.ClientMetadataURL, "client-metadata-url", "", "use the client ID metadata document at `URL`, where the issuer takes one")
-	s.each("scope", "ask for exactly these `SCOPES`, separated by spaces, or for none", o.addScopes)
-	s.StringVar(&o.Resource, "resource", "", "ask for a token for `URL`, not for what the server publishes; none leaves it out")
-	s.StringVar(&o.Issuer, "issuer", "", "expect the issuer `URL`, whatever the server calls it")
-	s.BoolVar(&o.AssumePKCE, "assume-pkce", false, "use PKCE with an issuer that does not say it supports it")
+// oauthFlags returns the flags that mean nothing without OAuth.
+func (o *signInOptions) oauthFlags() []cli.Flag {
 	o.AuthorizeParams = url.Values{}
-	s.each("authorize-param", "add `NAME=VALUE` to the sign-in page's address", o.addAuthorizeParam)
-	s.IntVar(&o.CallbackPort, "callback-port", 0, "wait for the browser on port `N` (default: any)")
-	s.StringVar(&o.CallbackHost, "callback-host", "", "spell the callback's `HOST` 127.0.0.1 (the default) or localhost")
+	return []cli.Flag{
+		&cli.StringFlag{Name: "profile", Category: signInHeading, Destination: &o.Profile,
+			Usage: "keep this sign-in apart from others to the same server, under `NAME`"},
+		&cli.StringFlag{Name: "grant", Category: signInHeading, Destination: (*string)(&o.Grant),
+			Usage: "sign in by `KIND`: browser (the default), device or client-credentials"},
+		&cli.StringFlag{Name: "client-id", Category: signInHeading, Destination: &o.ClientID,
+			Usage: "use the client `ID` that you registered; also " + clientIDVariable},
+		&cli.StringFlag{Name: "client-secret", Category: signInHeading, Destination: &o.ClientSecret,
+			Usage: "that client's `SECRET`; also " + clientSecretVariable + ", with --issuer"},
+		&cli.StringFlag{Name: "client-metadata-url", Category: signInHeading, Destination: &o.ClientMetadataURL,
+			Usage: "use the client ID metadata document at `URL`, where the issuer takes one"},
+		repeatable(o.addScopes, cli.GenericFlag{Name: "scope", Category: signInHeading,
+			Usage: "ask for exactly these `SCOPES`, separated by spaces, or for none"}),
+		&cli.StringFlag{Name: "resource", Category: signInHeading, Destination: &o.Resource,
+			Usage: "ask for a token for `URL`, not for what the server publishes; none leaves it out"},
+		&cli.StringFlag{Name: "issuer", Category: signInHeading, Destination: &o.Issuer,
+			Usage: "expect the issuer `URL`, whatever the server calls it"},
+		&cli.BoolFlag{Name: "assume-pkce", Category: signInHeading, Destination: &o.AssumePKCE,
+			Usage: "use PKCE with an issuer that does not say it supports it"},
+		repeatable(o.addAuthorizeParam, cli.GenericFlag{Name: "authorize-param", Category: signInHeading,
+			Usage: "add `NAME=VALUE` to the sign-in page's address"}),
+		&cli.IntFlag{Name: "callback-port", Category: signInHeading, Destination: &o.CallbackPort, DefaultText: "any",
+			Usage: "wait for the browser on port `N`"},
+		&cli.StringFlag{Name: "callback-host", Category: signInHeading, Destination: &o.CallbackHost,
+			Usage: "spell the callback's `HOST` 127.0.0.1 (the default) or localhost"},
+	}
 }
 
 func (o *signInOptions) addScopes(scopes string) error {
@@ -66,15 +84,15 @@ func (o *signInOptions) ownCredentials() string {
 }
 
 // insteadOfOAuth is ownCredentials, or else the token command.
-func (o *signInOptions) insteadOfOAuth(c *commandLine) string {
-	if c.given["token-command"] {
+func (o *signInOptions) insteadOfOAuth(c *invocation) string {
+	if c.IsSet("token-command") {
 		return cmp.Or(o.ownCredentials(), "--token-command")
 	}
 	return o.ownCredentials()
 }
 
-func (o *signInOptions) read(c *commandLine) error {
-	o.readClientVariables()
+func (o *signInOptions) read(c *invocation) error {
+	o.readClientVariables(c.env)
 	o.Env = signInEnvironment(o.Config)
 	if home, err := stateHome(); err == nil { // a server that needs no sign-in needs no home
 		o.Dir = filepath.Join(home, "oauth")
@@ -83,18 +101,18 @@ func (o *signInOptions) read(c *commandLine) error {
 	switch {
 	case instead == "":
 		return checkSignInConfig(o.Config)
-	case c.given["token-command"] && instead != "--token-command":
+	case c.IsSet("token-command") && instead != "--token-command":
 		return usageError("--token-command cannot go with %s", instead).WithHint(leaveOutOne)
-	case c.given["token-command"] && strings.TrimSpace(o.TokenCommand) == "":
+	case c.IsSet("token-command") && strings.TrimSpace(o.TokenCommand) == "":
 		return usageError("--token-command is empty").WithHint("give a command that prints a token, as in --token-command 'gh auth token'")
 	}
-	return c.refuse(instead+" takes the place of OAuth, so --%s would do nothing", leaveOutOne, new(signInOptions).defineOAuth)
+	return c.refuse(instead+" takes the place of OAuth, so --%s would do nothing", leaveOutOne, new(signInOptions).oauthFlags())
 }
 
 // readClientVariables fills in what the flags left out. A secret in the environment is
 // passed over where it is plainly not for this entry: there is no client, or another one.
-func (o *signInOptions) readClientVariables() {
-	id, secret := os.Getenv(clientIDVariable), os.Getenv(clientSecretVariable)
+func (o *signInOptions) readClientVariables(env environment) {
+	id, secret := env.get(clientIDVariable), env.get(clientSecretVariable)
 	if o.ClientID == "" && id != "" {
 		o.ClientID, o.idFromEnv = id, true
 	}

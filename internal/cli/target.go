@@ -6,7 +6,10 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
@@ -22,9 +25,8 @@ type target struct {
 	command child.Command // made from launch
 }
 
-func (t *target) define(c *commandLine) {
-	t.remote.define(c)
-	t.launch.define(c)
+func (t *target) flags() []cli.Flag {
+	return slices.Concat(t.remote.flags(), t.launch.flags())
 }
 
 func (t *target) isRemote() bool { return t.remote.url != nil }
@@ -43,13 +45,13 @@ func isAddress(arg string) bool {
 }
 
 // read takes args, and refuses the flags that are for another kind of target.
-func (t *target) read(c *commandLine, args []string) error {
+func (t *target) read(c *invocation, args []string) error {
 	if namesCommand(args) {
 		err := t.launch.read(c)
 		t.command = t.launch.command(args[1:])
-		return cmp.Or(c.refuse("--%s does not apply to a command", leaveOut, new(remoteOptions).define), checkProgram(c.name, args[1]), err)
+		return cmp.Or(c.refuse("--%s does not apply to a command", leaveOut, new(remoteOptions).flags()), checkProgram(c.name, args[1]), err)
 	}
-	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).define, new(processOptions).define)
+	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).flags(), new(processOptions).flags(c.name))
 	if len(args) == 1 && strings.HasPrefix(args[0], "unix:") {
 		return cmp.Or(t.remote.readSocket(c, strings.TrimPrefix(args[0], "unix:")), needless)
 	}

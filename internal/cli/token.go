@@ -16,19 +16,19 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
+	"github.com/urfave/cli/v2"
 )
 
 const tokenVariable = "MCP_BRIDGE_TOKEN"
 
 func tokenCommand() command {
-	return command{
-		name:    "token",
-		summary: "print the token that serve requires",
-		usage:   "mcp-bridge token",
-		about: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
+	return newCommand(&printOptions{print: printToken}, &cli.Command{
+		Name:      "token",
+		Usage:     "print the token that serve requires",
+		UsageText: "mcp-bridge token",
+		Description: "The token is " + tokenVariable + ", or else one that is made on first use and kept.\n\n" +
 			"Example:\n  " + terminal.Export(tokenVariable, "mcp-bridge token"),
-		print: printToken,
-	}
+	})
 }
 
 func printToken(args []string) error {

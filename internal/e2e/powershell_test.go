@@ -17,7 +17,7 @@ func TestCompletionInPowerShell(t *testing.T) {
 	var want string
 	for typed, choices := range map[string]string{
 		"che": "check", "serve --conf": "--config --confirm", "completion p": "powershell", "check a": "", "nonsense --x": "",
-		"completion ": "bash zsh fish powershell --version --help", "check --he": "--help --header",
+		"completion ": "bash zsh fish powershell --version --help", "check --he": "--header --help",
 	} {
 		script += "$line = 'mcp-bridge " + typed + "'; $line + ': ' + (TabExpansion2 $line $line.Length).CompletionMatches.CompletionText\n"
 		want += "mcp-bridge " + typed + ": " + choices + "\n"
