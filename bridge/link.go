@@ -182,6 +182,9 @@ func (l *Link) settle(x *Exchange, resp framing.Message, err error) {
 	}
 	if err == nil {
 		x.caller.Reached(Answered)
+		if !x.Request.IsListen() && !resp.NeedsInput() {
+			x.caller.Reached(Completed)
+		}
 		resp = resp.WithID(x.id)
 	}
 	if x.Request.IsListen() && resp.Meta(framing.MetaSubscription) != "" {

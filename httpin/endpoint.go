@@ -41,6 +41,7 @@ type Endpoint struct {
 	listed        atomic.Bool        // that has been tried once
 	listening     context.Context    // ends all listening streams
 	stopListening context.CancelCauseFunc
+	responses     dueResponses   // to modern requests
 	watching      sync.WaitGroup // each session's watch
 
 	mu       sync.Mutex
@@ -113,6 +114,7 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
 	}
 	defer free()
 	if framing.IsBatch(body) {
+		reply.isBatch = true
 		e.serveSession(reply, r, framing.Message{}, body)
 		return
 	}

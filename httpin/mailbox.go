@@ -16,6 +16,7 @@ type mailbox struct {
 	listeners []*stream         // replies to GETs
 	waiting   []framing.Message // for the next stream
 	backlog   int               // their size in memory
+	responses dueResponses
 }
 
 func (b *mailbox) group(s *stream) *[]*stream {
@@ -27,7 +28,7 @@ func (b *mailbox) group(s *stream) *[]*stream {
 
 // attach opens the stream, and gives it what has been waiting.
 func (b *mailbox) attach(s *stream) {
-	s.undelivered = b.post
+	s.undelivered, s.responses = b.post, &b.responses
 	s.open()
 	b.lock.Lock()
 	defer b.lock.Unlock()
@@ -67,7 +68,7 @@ func (b *mailbox) post(m framing.Message) {
 	}
 	for _, streams := range [...][]*stream{first, second} {
 		for _, s := range slices.Backward(streams) {
-			if s.offer(m) {
+			if !s.completed.Load() && s.offer(m) {
 				return
 			}
 		}

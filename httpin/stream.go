@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -26,7 +27,7 @@ var headerJSON = []string{typeJSON}
 // A goroutine writes the queue while there is one, and the handler writes the response
 // after that goroutine has finished: the two never write together.
 type stream struct {
-	bridge.Caller // Nobody, for all but Tell: a modern stream carries no requests
+	bridge.Caller // Nobody, for Ask: a modern stream carries no requests
 
 	w       http.ResponseWriter
 	request context.Context
@@ -39,19 +40,30 @@ type stream struct {
 	// undelivered takes back what a broken stream could not write. It may be nil.
 	undelivered func(framing.Message)
 
+	responses *dueResponses // of its session, or of all modern requests
+	isBatch   bool
+	completed atomic.Bool // its response has come, so what the server says later belongs on another stream
+	awaited   atomic.Bool // a listening stream waits for its response
+
 	started   bool // the SSE headers are out
 	keepAlive *time.Timer
 	pump      sync.WaitGroup
 
 	mu      sync.Mutex
-	queue   []string // as text, which takes a tenth of a small Message's memory
-	backlog int      // bytes in the queue, or being written
-	pumping bool     // a goroutine is writing the queue
-	closed  bool     // to further messages
+	queue   []event
+	backlog int  // bytes in the queue, or being written
+	pumping bool // a goroutine is writing the queue
+	closed  bool // to further messages
+}
+
+// An event is a message in a stream's queue.
+type event struct {
+	text  string        // which takes a tenth of a small Message's memory
+	after []dueResponse // that the server sent before it
 }
 
 func (e *Endpoint) newStream(w http.ResponseWriter, r *http.Request) *stream {
-	return &stream{Caller: bridge.Nobody, w: w, request: r.Context(), accepts: acceptedBy(r), load: e.Load}
+	return &stream{Caller: bridge.Nobody, w: w, request: r.Context(), accepts: acceptedBy(r), load: e.Load, responses: &e.responses}
 }
 
 // open starts the keep-alives. close or finish must follow.
@@ -86,8 +98,11 @@ func (s *stream) offer(m framing.Message) bool {
 		return false
 	}
 	if bridge.HasRoom(s.backlog, m) {
-		text := m.String()
-		s.queue, s.backlog = append(s.queue, text), s.backlog+len(text)
+		next := event{text: m.String()}
+		if s.overflow != nil {
+			next.after = s.responses.claim()
+		}
+		s.queue, s.backlog = append(s.queue, next), s.backlog+len(next.text)
 		s.startPump()
 	} else if s.overflow != nil && !m.IsExpendable() {
 		s.overflow(bridge.ErrFellBehind)
@@ -108,16 +123,15 @@ func (s *stream) drain() {
 }
 
 // take returns the next messages to write, or nil when the pump should stop.
-func (s *stream) take(written []string, first bool) []string {
+func (s *stream) take(written []event, first bool) []event {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, text := range written {
-		s.backlog -= len(text)
+	for _, e := range written {
+		s.backlog -= len(e.text)
 	}
-	batch := s.queue
-	s.queue = nil
+	batch := s.takeBatch()
 	if batch == nil && first {
-		return []string{}
+		return []event{}
 	}
 	s.pumping = batch != nil
 	if !s.pumping && !s.closed {
@@ -126,27 +140,43 @@ func (s *stream) take(written []string, first bool) []string {
 	return batch
 }
 
-func (s *stream) fail(batch []string) {
+// takeBatch stops short of an event that has to wait, so that those before it are written first.
+func (s *stream) takeBatch() (batch []event) {
+	for i, e := range s.queue {
+		if i > 0 && len(e.after) > 0 {
+			batch, s.queue = s.queue[:i:i], s.queue[i:]
+			return batch
+		}
+	}
+	batch, s.queue = s.queue, nil
+	return batch
+}
+
+func (s *stream) fail(batch []event) {
 	s.mu.Lock()
 	unwritten := append(batch, s.queue...)
 	s.closed, s.queue = true, nil
 	s.mu.Unlock()
-	for _, text := range unwritten {
-		if m, _ := framing.Parse(text); m.IsRequest() && s.undelivered != nil {
+	for _, e := range unwritten {
+		if m, _ := framing.Parse(e.text); m.IsRequest() && s.undelivered != nil {
 			s.undelivered(m)
 		}
 	}
 }
 
 // writeEvents notices a failure when it flushes: the response's buffer keeps the first error.
-func (s *stream) writeEvents(batch []string) error {
+func (s *stream) writeEvents(batch []event) error {
 	s.startEvents()
 	if len(batch) == 0 {
 		_, _ = io.WriteString(s.w, ": keep-alive\n\n")
+	} else {
+		for _, response := range batch[0].after {
+			response.await()
+		}
 	}
 	err := writePatiently(s.w, func(out io.Writer) {
-		for _, text := range batch {
-			_ = framing.WriteEvent(out, strings.NewReader(text))
+		for _, e := range batch {
+			_ = framing.WriteEvent(out, strings.NewReader(e.text))
 		}
 	})
 	if err != nil {
@@ -180,6 +210,7 @@ func (s *stream) close() {
 // finish writes the response. The status counts only if nothing has been sent yet.
 func (s *stream) finish(status int, response io.WriterTo, size int) {
 	defer s.load.Hold(size)()
+	defer s.flushIfAwaited()
 	s.close()
 	if !s.started && (s.accepts.json || status != http.StatusOK) {
 		writeJSON(s.w, status, response, size)

@@ -7,7 +7,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/internal/wait"
 )
 
@@ -29,6 +31,10 @@ type queuedLine struct {
 	err     error  // set before that, if it is dropped
 	taken   bool   // by the writer, and so perhaps seen by the reader
 	offset  int64  // in the pipe, once it is taken
+
+	// reservedUntil is set while the line has its place in the queue, but no message yet.
+	reservedUntil time.Time
+	settled       bool // it was filled or released, and can no longer be reserved
 }
 
 func (l *queuedLine) finish(err error) {
@@ -67,6 +73,33 @@ func (o *outbox) put(message io.WriterTo, done func()) *queuedLine {
 	return line
 }
 
+// reserve gives an empty line its place in the queue. Later lines wait until it is filled, for at
+// most bridge.MaxOrderDelay.
+func (o *outbox) reserve(line *queuedLine) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if line.reservedUntil.IsZero() && !line.settled && !wait.IsClosed(o.closed) {
+		line.reservedUntil = time.Now().Add(bridge.MaxOrderDelay)
+		o.queue = append(o.queue, line)
+	}
+}
+
+// fill is put, at line's place if that is reserved.
+func (o *outbox) fill(line *queuedLine, message io.WriterTo, done func()) {
+	o.mu.Lock()
+	line.settled = true
+	reserved := !line.reservedUntil.IsZero() && !wait.IsClosed(o.closed)
+	if reserved {
+		line.message, line.done, line.reservedUntil = message, done, time.Time{}
+	}
+	o.mu.Unlock()
+	if reserved {
+		wait.Wake(o.wake)
+	} else {
+		o.put(message, done)
+	}
+}
+
 // send returns once the line is in the pipe, so that its sender counts against the
 // limits until then.
 func (o *outbox) send(ctx context.Context, message io.WriterTo) error {
@@ -89,6 +122,14 @@ func (o *outbox) withdraw(line *queuedLine) bool {
 	return !line.taken
 }
 
+// release gives up line's place, if that is reserved.
+func (o *outbox) release(line *queuedLine) {
+	o.mu.Lock()
+	line.settled, line.reservedUntil = true, time.Time{} // take skips it
+	o.mu.Unlock()
+	wait.Wake(o.wake)
+}
+
 // close makes run return once the queue is written.
 func (o *outbox) close() {
 	o.mu.Lock()
@@ -103,8 +144,10 @@ func (o *outbox) run() error {
 	var batch []*queuedLine
 	defer func() { o.stop(batch) }()
 	yielded := false
+	held := time.AfterFunc(bridge.MaxOrderDelay, func() { wait.Wake(o.wake) })
+	held.Stop()
 	for {
-		line, closing := o.take()
+		line, heldFor, closing := o.take()
 		if line != nil {
 			line.offset = o.pipe.count + int64(out.Buffered())
 			_, _ = line.message.WriteTo(out) // out keeps its first error for Flush
@@ -127,22 +170,37 @@ func (o *outbox) run() error {
 			written.finish(nil)
 		}
 		batch, yielded = slices.Delete(batch, 0, len(batch)), false
-		if line == nil && closing {
+		switch {
+		case line != nil:
+		case heldFor > 0:
+			held.Reset(heldFor)
+			<-o.wake
+			held.Stop()
+		case closing:
 			return nil
-		} else if line == nil {
+		default:
 			<-o.wake
 		}
 	}
 }
 
-func (o *outbox) take() (line *queuedLine, closing bool) {
+// take returns the next line. If that is only reserved, it returns how long to wait for it.
+func (o *outbox) take() (line *queuedLine, heldFor time.Duration, closing bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.queue) > 0 {
-		line, o.queue[0], o.queue = o.queue[0], nil, o.queue[1:]
-		line.taken = true
+	for len(o.queue) > 0 {
+		line = o.queue[0]
+		if !line.reservedUntil.IsZero() && time.Now().Before(line.reservedUntil) {
+			return nil, max(time.Until(line.reservedUntil), 1), o.closing
+		}
+		o.queue[0], o.queue = nil, o.queue[1:]
+		line.reservedUntil = time.Time{}
+		if line.message != nil {
+			line.taken = true
+			return line, 0, o.closing
+		}
 	}
-	return line, o.closing
+	return nil, 0, o.closing
 }
 
 // stop drops the lines of a write that failed, those in the queue, and all later ones.

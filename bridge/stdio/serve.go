@@ -162,14 +162,35 @@ func (c *Client) accept(ctx context.Context, line string, route bridge.Route) fu
 		c.send(c.end.Reject(bad))
 		return nil
 	}
-	job := c.end.Accept(ctx, m, route, c)
+	caller := &requestCaller{Client: c}
+	job := c.end.Accept(ctx, m, route, caller)
 	if job == nil {
 		return nil
 	}
 	return func() {
-		if resp, _ := job(); resp.IsResponse() {
-			c.send(resp)
-		}
+		resp, _ := job()
+		caller.respond(resp)
+	}
+}
+
+// A requestCaller is the Caller of one request. It keeps the response's place in the server's order.
+type requestCaller struct {
+	*Client
+	response queuedLine
+}
+
+func (c *requestCaller) Reached(stage bridge.Stage) {
+	if stage == bridge.Completed {
+		c.out.reserve(&c.response)
+	}
+}
+
+// respond takes the zero Message for a request that was cancelled.
+func (c *requestCaller) respond(resp framing.Message) {
+	if resp.IsResponse() {
+		c.out.fill(&c.response, resp, c.Load.Hold(resp.Len()+framing.Overhead))
+	} else {
+		c.out.release(&c.response)
 	}
 }
 
