@@ -29,7 +29,12 @@ func (t *Transport) Login(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.guessed && resp.StatusCode != http.StatusUnauthorized {
+	turnedAway := resp.StatusCode/100 == 3 || resp.StatusCode == http.StatusForbidden
+	switch {
+	case p.guessed && turnedAway:
+		return framing.Failf("%s answers HTTP %d, and publishes no OAuth metadata", t.cfg.Server.Host, resp.StatusCode).
+			WithHint("check the URL; if a gateway stands in front of the server, give connect its credentials with --header or --token-command")
+	case p.guessed && resp.StatusCode != http.StatusUnauthorized:
 		return framing.Failf("%s asks for no sign-in (HTTP %d) and publishes no OAuth metadata", t.cfg.Server.Host, resp.StatusCode).
 			WithHint("check the URL; a server that is open needs no login")
 	}
@@ -111,18 +116,31 @@ func (t *Transport) revoke(ctx context.Context, g *grant, kind, value string) er
 	return err
 }
 
-// OtherSignIns returns the flags of each sign-in to the same server and profile
-// that these flags do not find. One that was made with none is "".
-func (t *Transport) OtherSignIns() (flags []string) {
-	file, _ := t.store.read() // a file that cannot be read has none to offer
-	for key, rec := range file.SignIns {
-		if rec.grantOrEmpty().AccessToken != "" && key != t.cfg.entryKey() {
-			flags = append(flags, key)
+// A SignIn describes one that is stored.
+type SignIn struct {
+	Flags    string // those that find it; empty if it was made with none
+	OtherURL bool   // its URL differs from ours in the query or a last slash
+}
+
+// OtherSignIns returns the sign-ins to the same server that this Transport does not use.
+func (t *Transport) OtherSignIns() (others []SignIn) {
+	for path, file := range t.store.allFiles() {
+		if strings.TrimSuffix(file.Server, "/") != strings.TrimSuffix(t.store.server, "/") {
+			continue
+		}
+		withProfile := t.cfg
+		withProfile.Profile = file.Profile
+		otherURL := path != newStore(&withProfile).path()
+		for _, key := range file.keysInUse(&t.cfg) {
+			if path == t.store.path() && key == t.cfg.entryKey() {
+				continue
+			}
+			if file.Profile != "" {
+				key = strings.TrimSpace(fmt.Sprintf("--profile %q %s", file.Profile, key))
+			}
+			others = append(others, SignIn{key, otherURL})
 		}
 	}
-	if g := file.Version1Grant; g != nil && g.AccessToken != "" && !file.usesVersion1(&t.cfg) {
-		flags = append(flags, t.cfg.version1Key(g))
-	}
-	slices.Sort(flags)
-	return flags
+	slices.SortStableFunc(others, func(a, b SignIn) int { return cmp.Compare(a.Flags, b.Flags) })
+	return others
 }

@@ -1,7 +1,9 @@
 package oauth
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -12,32 +14,56 @@ type challenge struct {
 	problem     string // the "error" parameter
 }
 
-// parseChallenge reads the first Bearer challenge among those of h. The
-// grammar is that of RFC 9110 §11.6.1, but commas between parameters are
-// optional and an unquoted value may be a URL, as servers write both.
+// parseChallenge reads the first Bearer challenge among those of h. If that does not say where the
+// metadata is, a challenge of any other scheme may (RFC 9728 §5.1).
 func parseChallenge(h http.Header) challenge {
-	var c challenge
-	fields := map[string]*string{"resource_metadata": &c.metadataURL, "scope": &c.scope, "error": &c.problem}
-	inBearer := false
+	all := parseChallenges(h)
+	var bearer challenge
+	if i := slices.IndexFunc(all, func(c schemeChallenge) bool { return strings.EqualFold(c.scheme, "Bearer") }); i >= 0 {
+		bearer = all[i].challenge
+	}
+	for _, other := range all {
+		bearer.metadataURL = cmp.Or(bearer.metadataURL, other.metadataURL)
+	}
+	return bearer
+}
+
+type schemeChallenge struct {
+	scheme string
+	challenge
+}
+
+// parseChallenges follows the grammar of RFC 9110 §11.6.1, but commas between parameters are
+// optional and an unquoted value may be a URL, as servers write both.
+func parseChallenges(h http.Header) (all []schemeChallenge) {
 	for _, rest := range h.Values("Www-Authenticate") {
 		for rest = strings.TrimLeft(rest, ", \t"); rest != ""; rest = strings.TrimLeft(rest, ", \t") {
 			var name, value string
 			name, rest = cutAtAny(rest, "=, \t")
 			after, isParam := strings.CutPrefix(strings.TrimLeft(rest, " \t"), "=")
 			if !isParam {
-				if inBearer {
-					return c
-				}
-				inBearer = strings.EqualFold(name, "Bearer")
+				all = append(all, schemeChallenge{scheme: name})
 				continue
 			}
 			value, rest = cutValue(strings.TrimLeft(after, " \t"))
-			if field := fields[strings.ToLower(name)]; inBearer && field != nil && *field == "" {
-				*field = value
+			if len(all) > 0 {
+				all[len(all)-1].set(name, value)
 			}
 		}
 	}
-	return c
+	return all
+}
+
+// set keeps the first value of each parameter.
+func (c *challenge) set(name, value string) {
+	switch strings.ToLower(name) {
+	case "resource_metadata":
+		c.metadataURL = cmp.Or(c.metadataURL, value)
+	case "scope":
+		c.scope = cmp.Or(c.scope, value)
+	case "error":
+		c.problem = cmp.Or(c.problem, value)
+	}
 }
 
 func cutAtAny(s, stops string) (before, rest string) {

@@ -17,6 +17,8 @@ var challenges = map[string]challenge{
 	`Negotiate abc==, Bearer scope=a, DPoP scope=no, error=no`:                        {"", "a", ""},
 	`Negotiate abc=, Bearer scope=a, scope=no`:                                        {"", "a", ""},
 	"DPoP scope=no\nBearer scope=a\nBearer error=no":                                  {"", "a", ""},
+	`Cloudflare-Access resource_metadata="https://a.test/m", scope=no`:                {"https://a.test/m", "", ""},
+	`DPoP resource_metadata=no, Bearer resource_metadata=m`:                           {"m", "", ""},
 	`Bearer error=b, scope="never closed`:                                             {"", "", "b"},
 }
 
@@ -38,7 +40,7 @@ func FuzzChallenge(f *testing.F) {
 	}
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := parseLines(text); got != (challenge{}) && !strings.Contains(strings.ToLower(text), "bearer") {
+		if got := parseLines(text); got.scope+got.problem != "" && !strings.Contains(strings.ToLower(text), "bearer") {
 			t.Errorf("%q has no Bearer challenge, but gave %+v", text, got)
 		}
 		quoted := `"` + escape.Replace(text) + `"`

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // A GrantType is a way to get the first token.
@@ -58,4 +59,10 @@ type Config struct {
 	Env    []string
 	Prompt io.Writer    // receives what the user has to read
 	Log    *slog.Logger // receives warnings
+}
+
+// scopeLimit returns the most that a token may be asked for. A browser or a device sets no limit,
+// since there a person sees each wider request, and can refuse it.
+func (cfg *Config) scopeLimit() (scopes []string, isLimited bool) {
+	return strings.Fields(unlessNone(cfg.Scope)), cfg.Grant == ClientCredentials && cfg.Scope != ""
 }

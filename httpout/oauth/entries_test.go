@@ -223,7 +223,7 @@ func TestVersion1SignInsOpenWhereTheyFit(t *testing.T) {
 func TestVersion1SignInSurvivesAnotherEntrysLogin(t *testing.T) {
 	r := newVersion1Rig(t, "secret")
 	r.works(r.start(machine))
-	equal(t, "the other sign-ins", fmt.Sprint(r.start(machine).OtherSignIns()), `[--client-id "configured-client"]`)
+	equal(t, "the other sign-ins", fmt.Sprint(r.start(machine).OtherSignIns()), `[{--client-id "configured-client" false}]`)
 	r.works(r.startWithoutLogins(configured))
 }
 
@@ -236,7 +236,7 @@ func TestLoginReplacesAVersion1SignIn(t *testing.T) {
 }
 
 func TestLogoutNamesTheResourceOfAVersion1SignIn(t *testing.T) {
-	for name, want := range map[string]string{"resource": `[--resource "api://tenant-a"]`, "no-resource": `[--resource "none"]`} {
+	for name, want := range map[string]string{"resource": `[{--resource "api://tenant-a" false}]`, "no-resource": `[{--resource "none" false}]`} {
 		t.Run(name, func(t *testing.T) {
 			r := newVersion1Rig(t, name)
 			equal(t, "the other sign-ins", fmt.Sprint(r.start(Config{}).OtherSignIns()), want)

@@ -42,6 +42,19 @@ func (f *serverFile) usesVersion1(cfg *Config) bool {
 	return f.SignIns[cfg.entryKey()].Grant == nil && f.Version1Grant != nil && cfg.fitsVersion1(f.Version1Grant)
 }
 
+// keysInUse returns the key of each entry that has a token.
+func (f *serverFile) keysInUse(cfg *Config) (keys []string) {
+	for key, rec := range f.SignIns {
+		if rec.grantOrEmpty().AccessToken != "" {
+			keys = append(keys, key)
+		}
+	}
+	if g := f.Version1Grant; g != nil && g.AccessToken != "" {
+		keys = append(keys, cfg.version1Key(g))
+	}
+	return keys
+}
+
 // get returns the record of cfg's entry.
 func (f *serverFile) get(cfg *Config) record {
 	rec, exists := f.SignIns[cfg.entryKey()]

@@ -89,6 +89,9 @@ func (t *Transport) refreshEarly(stale *token) *token {
 	tok := newToken(stale.value)
 	err := t.store.update(t.life, func(rec *record) (err error) {
 		g := rec.grantOrEmpty()
+		if limit, isLimited := t.cfg.scopeLimit(); isLimited && !covers(limit, g.Scopes) { // an earlier release widened it
+			g.Scopes, g.AccessToken, g.Expiry = limit, "", g.Issued
+		}
 		if g.token().due(time.Now()) {
 			_, err = t.refresh(rec)
 		}
@@ -104,6 +107,11 @@ func (t *Transport) refreshEarly(stale *token) *token {
 
 // answerRefusal finds a grant after a 401 or a 403.
 func (t *Transport) answerRefusal(n renewalCause) (*grant, error) {
+	limit, isLimited := t.cfg.scopeLimit()
+	if isLimited && n.status == http.StatusForbidden && !covers(limit, strings.Fields(n.challenge.scope)) {
+		return nil, framing.Failf("the server wants the scope %s for this request (403), and --scope does not allow it", quote(n.challenge.scope)).
+			WithHint("add it to --scope if this client is meant to have it").AsDenied()
+	}
 	// Discovery comes first because the server may have moved to another
 	// issuer. If it fails, a refresh can still work.
 	p, discoveryErr := t.discover(t.life, n.challenge)

@@ -305,3 +305,15 @@ func TestTokenCommand(t *testing.T) {
 	refused(t, r.post(r.start(Config{TokenCommand: "echo Bearer secret-1"}), ""), "one token")
 	refused(t, r.post(r.start(Config{TokenCommand: "true"}), ""), "one token")
 }
+
+// Earlier releases widened a machine's token past --scope, and stored it.
+func TestStoredTokenWithTooManyScopesIsReplaced(t *testing.T) {
+	r := newRig(t, options{})
+	cfg := machine
+	cfg.Scope = "read"
+	r.works(r.start(cfg))
+	r.edit(cfg, func(rec *record) { rec.Grant.Scopes = []string{"read", "write"} })
+	r.works(r.start(cfg))
+	r.works(r.start(cfg))
+	equal(t, "scope", r.Expect("client_credentials", 2)[1].Form.Get("scope"), "read")
+}

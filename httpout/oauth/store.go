@@ -134,16 +134,26 @@ func (s *tokenStore) read() (serverFile, error) {
 	return file, nil
 }
 
-// allRecords returns the records for every server.
-func (s *tokenStore) allRecords() (records []record) {
+// allFiles returns the file of every server and profile, by its path. It passes over any that cannot be read.
+func (s *tokenStore) allFiles() map[string]serverFile {
+	files := map[string]serverFile{}
 	names, _ := fs.Glob(os.DirFS(s.cfg.Dir), "*.json") // the pattern is valid
 	for _, name := range names {
+		path := filepath.Join(s.cfg.Dir, name)
 		var file serverFile
-		data, err := os.ReadFile(filepath.Join(s.cfg.Dir, name))
+		data, err := os.ReadFile(path)
 		if err == nil && json.Unmarshal(data, &file) == nil {
-			records = append(records, record{Grant: file.Version1Grant})
-			records = slices.AppendSeq(records, maps.Values(file.SignIns))
+			files[path] = file
 		}
+	}
+	return files
+}
+
+// allRecords returns the records for every server.
+func (s *tokenStore) allRecords() (records []record) {
+	for _, file := range s.allFiles() {
+		records = append(records, record{Grant: file.Version1Grant})
+		records = slices.AppendSeq(records, maps.Values(file.SignIns))
 	}
 	return records
 }

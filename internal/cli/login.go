@@ -119,8 +119,12 @@ func logout(ctx context.Context, account *oauth.Transport, o *accountOptions) er
 		oauth.Forgotten:   "Signed out of %s. The tokens are deleted; their issuer offers no way to revoke them.\n",
 		oauth.Revoked:     "Signed out of %s. The tokens are deleted and revoked.\n",
 	}[result], o.name())
-	for _, flags := range account.OtherSignIns() {
-		fmt.Printf("Still signed in with %s.\n", cmp.Or(flags, "no flags"))
+	for _, other := range account.OtherSignIns() {
+		where := ""
+		if other.OtherURL {
+			where = ", at a URL that differs in its query or last slash"
+		}
+		fmt.Printf("Still signed in with %s%s.\n", cmp.Or(other.Flags, "no flags"), where)
 	}
 	return err
 }

@@ -84,6 +84,7 @@ func (o *remoteOptions) readSocket(c *invocation, address string) error {
 // open returns the way to the remote server. It sends nothing.
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
 	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
+	network = oauth.RedirectsAsRefusals(network)
 	if with.wrapNetwork != nil {
 		network = with.wrapNetwork(network)
 	}

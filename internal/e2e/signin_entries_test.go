@@ -123,3 +123,43 @@ func TestBrowserAndTokenCommandInheritNoSecret(t *testing.T) {
 		t.Errorf("the token command saw %s", got)
 	}
 }
+
+func TestLogoutNamesTheSignInsThatRemain(t *testing.T) {
+	g := startGated(t, authmock.Options{})
+	g.run(0, "Signed in", "login", "--profile", "work")
+	g.run(0, `Still signed in with --profile "work".`, "logout")
+	g.run(0, "Signed in", "login", "--profile", "home", "--scope", "read")
+	g.run(0, "Signed in", "login")
+	g.run(0, "revoked.\nStill signed in with no flags.\n"+`Still signed in with --profile "home" --scope "read".`, "logout", "--profile", "work")
+
+	logout := func(address string) string {
+		stdout, _, _ := kit.Run(t, "logout", address)
+		return stdout
+	}
+	kit.Holds(t, logout(g.URL+"?key=a"), "Not signed in", "Still signed in with no flags, at a URL that differs in its query or last slash.")
+	kit.Holds(t, logout(g.URL+"/"), "differs in its query or last slash")
+	kit.Lacks(t, logout(g.URL+"/other"), "Still")
+}
+
+func TestScopeOfAMachineIsNotWidened(t *testing.T) {
+	needsWrite := func(body string) string {
+		if strings.Contains(body, "tools/call") {
+			return "write"
+		}
+		return ""
+	}
+	machine := []string{"--grant", "client-credentials", "--client-id", authmock.ClientID, "--client-secret", authmock.ClientSecret}
+	for _, scope := range []string{"read", "none"} {
+		t.Run(scope, func(t *testing.T) {
+			g := startGated(t, authmock.Options{Needs: needsWrite})
+			c := g.connect(kit.Modern, append([]string{"--scope", scope}, machine...)...).Open()
+			g.fails(c, `"write"`, "--scope")
+			kit.Succeeded(t, c.Call("tools/list", "{}"))
+			kit.Lacks(t, g.Expect("client_credentials", 1)[0].Form.Get("scope"), "write")
+		})
+	}
+	t.Run("without --scope the server chooses", func(t *testing.T) {
+		g := startGated(t, authmock.Options{Needs: needsWrite})
+		g.works(g.connect(kit.Modern, machine...).Open())
+	})
+}

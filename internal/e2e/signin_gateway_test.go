@@ -109,3 +109,63 @@ func TestWrongKeyIsStillReported(t *testing.T) {
 	g := startGated(t, authmock.Options{})
 	g.fails(g.connect(kit.Modern, "--header", "Authorization: Bearer wrong"), "401", "check the credentials")
 }
+
+// startBehindCloudflareAccess plays Access as its users' logs show it. Without a token that it takes,
+// every path but that of its own metadata answers with status and a challenge of its own scheme.
+func startBehindCloudflareAccess(t *testing.T, status int) gated {
+	const metadataPath = "/.well-known/cloudflare-access-protected-resource/v1/mcp"
+	g := startGated(t, authmock.Options{})
+	challenge := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", g.Issuer+"/cdn-cgi/access/login")
+		w.Header().Set("WWW-Authenticate", `Cloudflare-Access resource_metadata="http://`+g.ServerAddr+metadataPath+`"`)
+		w.WriteHeader(status)
+	}
+	g.Set(func(o *authmock.Options) {
+		o.NoToken = challenge
+		o.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
+			switch {
+			case r.URL.Path == metadataPath:
+				authmock.JSON(w, http.StatusOK, map[string]any{"resource": g.URL, "protected": true, "authorization_servers": []string{g.Issuer}})
+			case r.Host == g.ServerAddr && strings.HasPrefix(r.URL.Path, "/.well-known/"):
+				challenge(w, r)
+			default:
+				return false
+			}
+			return true
+		}
+	})
+	return g
+}
+
+func TestSignInBehindCloudflareAccess(t *testing.T) {
+	for _, status := range []int{http.StatusFound, http.StatusUnauthorized} {
+		for _, era := range kit.Eras {
+			t.Run(fmt.Sprint(status, era), func(t *testing.T) {
+				g := startBehindCloudflareAccess(t, status)
+				g.run(1, `run "mcp-bridge login"`, "check")
+				g.run(1, "check the credentials", "call", "--no-oauth")
+				c := g.works(g.connect(era).Open())
+				g.ExpireTokens()
+				g.works(c)
+				g.Expect("refresh_token", 1)
+				g.run(0, "Signed in", "login")
+				g.Expect("tab", 2)
+			})
+		}
+	}
+}
+
+func TestLoginDoesNotCallAGuardedServerOpen(t *testing.T) {
+	for _, status := range []int{http.StatusFound, http.StatusForbidden} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			g := startGated(t, authmock.Options{
+				Resource: func(_ *authmock.Mock, doc map[string]any) { clear(doc) },
+				NoToken: func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Location", "/sign-in")
+					w.WriteHeader(status)
+				},
+			})
+			g.run(1, "--header", "login")
+		})
+	}
+}

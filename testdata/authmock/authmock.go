@@ -42,6 +42,8 @@ type Options struct {
 	Accepts func(r *http.Request, method string) bool
 	// BadClient and DeadToken replace the answers invalid_client and invalid_grant.
 	BadClient, DeadToken http.HandlerFunc
+	// NoToken replaces the gate's 401.
+	NoToken http.HandlerFunc
 
 	Scope     string                   // in the 401 challenge
 	Needs     func(body string) string // the scope that a request needs; "-" for no token at all
@@ -204,6 +206,8 @@ func (m *Mock) serveResource(w http.ResponseWriter, r *http.Request, req Request
 		m.document(w, opts.Resource, map[string]any{"resource": m.URL, "authorization_servers": []string{m.Issuer}})
 	case r.URL.Path != "/v1/mcp" && r.URL.Path != "/messages": // the second is for HTTP+SSE
 		http.NotFound(w, r)
+	case needs != "-" && !valid && opts.NoToken != nil:
+		opts.NoToken(w, r)
 	case needs != "-" && !valid:
 		w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer scope=%q", opts.Scope))
 		w.WriteHeader(http.StatusUnauthorized)
