@@ -60,6 +60,7 @@ func New(config Config) *Endpoint {
 // NewServer returns an HTTP server with timeouts that suit long calls and streams.
 // Cancelling calls ends the modern requests that are open, with its cause as their error.
 func NewServer(calls context.Context, handler http.Handler, log *slog.Logger) *http.Server {
+	calls = withRefusalLog(calls, log)
 	return &http.Server{
 		Handler:     handler,
 		BaseContext: func(net.Listener) context.Context { return calls },

@@ -22,6 +22,7 @@ type Gate struct {
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	host := url.URL{Host: strings.ToLower(r.Host)}
 	if !origin.IsLoopback(host.Hostname()) && !slices.Contains(g.Hosts, host.Host) && !slices.Contains(g.Hosts, host.Hostname()) {
+		logRefusal(r, "a request for another host", "behind a proxy, name it with --allow-host", "host", fmt.Sprintf("%.255s", r.Host))
 		http.Error(w, fmt.Sprintf("mcp-bridge: the host %q is not allowed; behind a proxy, name it with --allow-host", r.Host), http.StatusForbidden)
 		return
 	}
@@ -32,10 +33,21 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	case len(origins) > 1 || !isOwnOrigin(origins[0], &host):
+		logRefusal(r, "a request from a web page", "if you trust that page, name it with --allow-origin", "origin", fmt.Sprintf("%.255s", origins[0]))
 		http.Error(w, fmt.Sprintf("mcp-bridge: the origin %q is not allowed; if you trust that page, name it with --allow-origin", origins[0]), http.StatusForbidden)
 		return
 	}
+	if opensOldTransport(r) { // which has no route, whatever its path and token
+		logRefusal(r, "a client of the old HTTP+SSE transport",
+			`set the client's transport to Streamable HTTP (often "type": "http") and its URL to the one that ends in /mcp, or have it run "mcp-bridge connect URL"`)
+	}
 	g.Next.ServeHTTP(w, r)
+}
+
+// opensOldTransport recognises the GET with which HTTP+SSE begins. In Streamable HTTP a GET has a session.
+func opensOldTransport(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get(framing.HeaderSession) == "" && r.Header.Get(framing.HeaderVersion) == "" &&
+		strings.Contains(r.Header.Get("Accept"), typeEvents)
 }
 
 // isOwnOrigin counts a page on another local port as foreign: it is another program.

@@ -1,6 +1,7 @@
 package httpin
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"net/http"
 	"strings"
@@ -40,9 +41,25 @@ func (t Token) Authenticate(w http.ResponseWriter, r *http.Request) (string, boo
 	if t.is(bearerToken(r)) || t.is(r.Header.Get("X-Api-Key")) {
 		return "", true
 	}
+	logBadToken(r)
 	w.Header().Set("WWW-Authenticate", TokenChallenge)
 	http.Error(w, `mcp-bridge: the token is missing or wrong; send "Authorization: Bearer TOKEN" with what "mcp-bridge token" prints`, http.StatusUnauthorized)
 	return "", false
+}
+
+// logBadToken never quotes what was presented, which may be another server's secret.
+func logBadToken(r *http.Request) {
+	switch presented := cmp.Or(bearerToken(r), r.Header.Get("X-Api-Key")); {
+	case !strings.HasSuffix(strings.TrimSuffix(r.URL.Path, "/"), "/mcp"): // it gets 404, and may be looking for OAuth's documents
+	case presented == "":
+		logRefusal(r, "a client that sent no token", `have it send "Authorization: Bearer TOKEN", with what "mcp-bridge token" prints`)
+	case strings.HasPrefix(presented, "$"):
+		logRefusal(r, "a client that did not expand the variable in its token",
+			`set that variable where the client starts, or give the client what "mcp-bridge token" prints`)
+	default:
+		logRefusal(r, "a client that sent a wrong token",
+			`give it what "mcp-bridge token" prints, with the same MCP_BRIDGE_HOME and MCP_BRIDGE_TOKEN as serve has`)
+	}
 }
 
 func (t Token) is(presented string) bool {

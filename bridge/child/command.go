@@ -37,6 +37,7 @@ type Command struct {
 	Name       string          // in a config file, or ""; it begins each line of stderr
 	Load       *bridge.Load    // paces the reading of large responses
 	Abort      context.Context // once it ends, the tree is killed with no grace
+	Signals    *Signals        // optional
 
 	QuoteStderr bool // put the end of its stderr in the error of a server that does not start
 }

@@ -97,7 +97,9 @@ func (p *Process) supervise() {
 	var pumps sync.WaitGroup
 	var readErr error
 	unwritable, unreadable := make(chan struct{}), make(chan struct{})
+	p.command.Signals.add(p)
 	pumps.Go(func() {
+		defer p.command.Signals.remove(p)
 		defer close(p.exited)
 		wait.Blocking(func() { _ = p.cmd.Wait() }) // ProcessState has the outcome
 		if p.named != nil {
@@ -118,7 +120,9 @@ func (p *Process) supervise() {
 	select {
 	case <-p.Done():
 	case <-p.exited:
-		p.tree.terminate()
+		if !p.command.Signals.wereSent() { // if they were, a wrapper may have died of one while its server saves
+			p.tree.terminate()
+		}
 	case <-unreadable:
 	case <-unwritable:
 	}
@@ -142,7 +146,9 @@ func (p *Process) fail(endlessLine bool) {
 	} else if wait.ClosedWithin(p.exited, exitLag) {
 		reason = "exited (" + p.cmd.ProcessState.String() + ")"
 	}
-	p.command.Log.Warn("the server "+reason, "pid", p.cmd.Process.Pid)
+	if !p.command.Signals.wereSent() {
+		p.command.Log.Warn("the server "+reason, "pid", p.cmd.Process.Pid)
+	}
 	cause := framing.Errorf(framing.CodeUnavailable, "the server %s; the call may have run, and the server's stderr may say why", reason)
 	switch {
 	case p.HasSpoken():

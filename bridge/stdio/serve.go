@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	afterInput  = 5 * time.Second        // for open calls, once the input has ended
+	unreadGrace = 5 * time.Second        // for open calls whose answers nobody will read
 	lastWriting = 500 * time.Millisecond // for a client that has stopped reading, at exit
 
 	// ShutdownGrace is how long open calls may take after a signal.
@@ -40,12 +40,21 @@ type Client struct {
 	Trace      *trace.File // optional
 	InputEnded func()      // optional; called before the wait for open calls
 
+	// OnOwnStdio says that the pipes are our stdin and stdout. Serve then also ends when our parent
+	// dies, and after the end of input it waits for open calls while stdout has a reader.
+	OnOwnStdio bool
+
+	// ServerExited is for a server that gets our signals too. After a signal, Serve keeps the server's
+	// input open until this is closed, since many servers exit at its end without saving.
+	ServerExited <-chan struct{}
+
 	// InOrder keeps requests from overtaking each other, for a server that could tell: one on a
 	// pipe. The handshake and notifications keep their order anyway.
 	InOrder bool
 
 	end     bridge.ClientEnd
 	out     *outbox
+	parent  *parentWatch // nil without OnOwnStdio
 	backlog atomic.Int64 // bytes of notifications in out
 	lagging sync.Once    // for the warning that some were dropped
 	workers workers.Pool // runs all that the client's lines have set off
@@ -64,32 +73,66 @@ func (c *Client) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	traced := c.Trace.Client()
 	c.out = newOutbox(traced.Writer(out))
 	ended := make(chan error, 2)
+	orphaned, orphan := context.WithCancel(calls)
+	defer orphan()
+	if c.OnOwnStdio {
+		c.parent = &parentWatch{life: calls, died: orphan}
+	}
 	go func() { ended <- c.read(calls, traced.Reader(in)) }()
 	go func() { ended <- c.out.run() }()
 
 	var err error
-	grace, signalled := afterInput, ctx.Done()
+	var grace context.Context // for open calls
+	var endGrace context.CancelFunc
 	select {
 	case err = <-ended:
-	case <-signalled:
-		grace, signalled = ShutdownGrace, nil
+		c.stopDispatching()
+		grace, endGrace = c.graceAfterInput(ctx)
+	case <-orphaned.Done():
+		c.Log.Info("the client that started this process has exited")
+		c.stopDispatching()
+		grace, endGrace = context.WithTimeout(ctx, unreadGrace)
+	case <-ctx.Done():
+		c.stopDispatching()
+		grace, endGrace = context.WithTimeout(calls, ShutdownGrace)
+		c.awaitServerExit(grace, ended)
 	}
-	c.stopDispatching()
+	defer endGrace()
 	go func() { // Serve waits for it through out.closed, for a limited time
 		c.workers.Close()
 		c.out.close()
 	}()
-	select {
-	case <-c.out.closed:
-	case <-time.After(grace):
-	case <-signalled: // after the end of input, it is the last warning before SIGKILL
-	}
+	_ = wait.For(grace, c.out.closed)
 	endCalls(bridge.ErrShutdown)
 	wait.ClosedWithin(c.out.closed, lastWriting)
 	if c.legacy != nil {
 		c.legacy.Close()
 	}
 	return err
+}
+
+// graceAfterInput returns a context that ends at a signal, or soon after the client has stopped reading.
+func (c *Client) graceAfterInput(signalled context.Context) (context.Context, context.CancelFunc) {
+	grace, end := context.WithCancel(signalled)
+	go func() { // grace owns it
+		defer end()
+		if c.OnOwnStdio {
+			_ = awaitFalse(grace, stdoutHasReader)
+		}
+		_ = wait.Sleep(grace, unreadGrace)
+	}()
+	return grace, end
+}
+
+func (c *Client) awaitServerExit(grace context.Context, pipeEnded <-chan error) {
+	if c.ServerExited == nil {
+		return
+	}
+	select {
+	case <-c.ServerExited:
+	case <-pipeEnded:
+	case <-grace.Done():
+	}
 }
 
 func (c *Client) stopDispatching() {
@@ -130,6 +173,7 @@ func (c *Client) dispatch(ctx context.Context, line string) {
 	if c.stopping {
 		return
 	}
+	c.parent.clientSpoke()
 	free, overload := c.Load.Reserve(len(line))
 	route := func(m framing.Message) (bridge.Peer, error) { return c.route(ctx, m) }
 	if overload != nil {
@@ -188,6 +232,7 @@ func (c *requestCaller) Reached(stage bridge.Stage) {
 // respond takes the zero Message for a request that was cancelled.
 func (c *requestCaller) respond(resp framing.Message) {
 	if resp.IsResponse() {
+		c.parent.begin()
 		c.out.fill(&c.response, resp, c.Load.Hold(resp.Len()+framing.Overhead))
 	} else {
 		c.out.release(&c.response)

@@ -11,10 +11,12 @@ import (
 	"golang.org/x/term"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/child"
 	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/cli/signals"
 	"mcp-bridge/internal/cli/threads"
 )
 
@@ -54,7 +56,22 @@ func (o *connectOptions) run(stop, abort context.Context) error {
 	if o.process.shared {
 		return o.runShared(stop, abort)
 	}
-	return o.offer(abort, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient()) })
+	if o.target.isRemote() {
+		return o.offer(abort, func(newClient func() *stdio.Client) error { return serveStdio(stop, newClient()) })
+	}
+	return o.runLocal(stop, abort)
+}
+
+// runLocal passes our signals on to the server: they come from its only client.
+func (o *connectOptions) runLocal(stop, abort context.Context) error {
+	passed := child.NewSignals()
+	o.target.command.Signals = passed
+	signals.Forward(stop, passed.Send)
+	return o.offer(abort, func(newClient func() *stdio.Client) error {
+		client := newClient()
+		client.InputEnded, client.ServerExited = passed.InputEnded, passed.Exited()
+		return serveStdio(stop, client)
+	})
 }
 
 // offer opens the way to the server, for as long as serve talks to clients.
@@ -97,6 +114,7 @@ func serveStdio(stop context.Context, client *stdio.Client) error {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		client.Log.Info(`waiting for JSON-RPC on stdin, as a client would send it; to try the server yourself, use "mcp-bridge check" in place of connect`)
 	}
+	client.OnOwnStdio = true
 	in := stdio.OpenStdin()
 	defer in.Interrupt()
 	if !in.Polled {

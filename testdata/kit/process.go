@@ -150,11 +150,16 @@ func (p *Process) Kill() {
 // Stop ends the process as a user would, and returns its exit status.
 func (p *Process) Stop() int {
 	p.t.Helper()
-	if len(p.Args) < 2 || p.Args[1] != "connect" || p.Stdin == nil {
+	isConnect := len(p.Args) > 1 && p.Args[1] == "connect"
+	if !isConnect || p.Stdin == nil {
 		p.Signal(os.Interrupt)
 	}
 	if p.Stdin != nil {
 		p.Stdin.Close()
+		// connect waits for open calls, so a client follows the end of input with a signal.
+		if isConnect {
+			defer time.AfterFunc(5*time.Second, func() { p.Signal(os.Interrupt) }).Stop()
+		}
 	}
 	return p.Wait()
 }
