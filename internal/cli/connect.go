@@ -87,6 +87,9 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 	with, remote, shared := m.dialOptions(abort, o.process.maxChildren), o.target.isRemote(), o.process.shared
 	end := o.target.open(with)
 	defer end.close()
+	if m.watcher != nil {
+		m.startWatching(abort, o.process.build, &o.target.launch, o.target.command)
+	}
 	if !remote && m.reloads == nil { // a process that waits for its client could be of old code by then
 		// If this fails, so does the first request, which is where a client can show the cause.
 		if err := end.pool.Launch(func(error) {}); err != nil {

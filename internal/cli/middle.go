@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"log/slog"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,12 +110,13 @@ type middle struct {
 	*middleOptions
 	log      *slog.Logger
 	guards   *guard.Set
-	trace    *trace.File  // nil without --trace
-	reloads  *wait.Signal // nil without --watch
+	trace    *trace.File    // nil without --trace
+	reloads  *wait.Signal   // nil without --watch
+	watcher  *watch.Watcher // nil without --watch
 	watching *wait.Group
 }
 
-// open takes the paths of --watch.
+// open takes the paths of --watch. If there are any, startWatching must follow.
 func (o *middleOptions) open(watched []string) (m *middle, err error) {
 	m = &middle{middleOptions: o, watching: wait.NewGroup(context.Background())}
 	m.log, err = o.logging.open()
@@ -133,27 +133,12 @@ func (o *middleOptions) open(watched []string) (m *middle, err error) {
 	}
 	m.trace, err = trace.Open(o.traceFile, o.maxMessage, m.log)
 	if err == nil && len(watched) > 0 {
-		err = m.watch(watched)
+		m.watcher, err = m.newWatcher(watched)
 	}
 	if err != nil {
 		m.close()
 	}
 	return m, err
-}
-
-// watch fires m.reloads at each change, until m is closed.
-func (m *middle) watch(paths []string) error {
-	own := []string{os.Stderr.Name(), os.Stdout.Name(), m.logging.file, m.traceFile, m.guardConfig.AuditFile, m.guardConfig.PinFile}
-	watcher, err := watch.New(paths, slices.DeleteFunc(own, func(path string) bool { return path == "" }), m.log)
-	if err != nil {
-		return err
-	}
-	return m.watching.Go(func() {
-		watcher.Run(m.watching, func(path string) {
-			m.reloads.Fire()
-			m.log.Info("restarting the server", "changed", path)
-		})
-	})
 }
 
 func (m *middle) close() {
@@ -173,6 +158,7 @@ func (m *middle) dialOptions(abort context.Context, processes int) dialOptions {
 // chain returns what a client talks to: log, guards, timeouts, then the eras.
 func (m *middle) chain(listed guard.Listed, options era.Options) (bridge.Server, *era.Router) {
 	options.Translate, options.NoTranslate, options.Reloads = m.translate, m.noTranslate, m.reloads
+	options.Dial = m.afterBuild(options.Dial)
 	router := era.New(options)
-	return bridge.Logged(m.guards.Wrap(listed, m.timeouts.Wrap(router.Server())), options.Log), router
+	return bridge.Logged(m.lookingFirst(m.guards.Wrap(listed, m.timeouts.Wrap(router.Server()))), options.Log), router
 }

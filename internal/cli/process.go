@@ -1,10 +1,15 @@
 package cli
 
-import "github.com/urfave/cli/v2"
+import (
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
 
 // processOptions are for the commands that keep a stdio server running for clients.
 type processOptions struct {
 	watched     []string
+	build       string // the script of --build
 	shared      bool
 	maxChildren int
 	maxRequest  int    // no more than --max-message
@@ -20,6 +25,8 @@ func (o *processOptions) flags(command string) []cli.Flag {
 		&cli.BoolFlag{Name: "shared", Destination: &o.shared, Usage: sharedUsage},
 		repeatable(o.addWatched, cli.GenericFlag{Name: "watch",
 			Usage: "restart the server when a file at or under `PATH` changes; clients stay connected"}),
+		&cli.StringFlag{Name: "build", Action: o.setBuild,
+			Usage: "with --watch, run `COMMAND` in the shell at the start and after each change; calls wait for it"},
 		sizeFlag(&o.maxRequest, "max-request", "10MB", "the largest request to a stdio server, as a `SIZE`"),
 		&cli.IntFlag{Name: "max-children", Category: limitsHeading, Destination: &o.maxChildren, Value: 32,
 			Usage: "run at most `N` server processes"},
@@ -34,10 +41,20 @@ func (o *processOptions) addWatched(path string) error {
 	return nil
 }
 
+func (o *processOptions) setBuild(_ *cli.Context, script string) error {
+	if strings.TrimSpace(script) == "" || script[0] == '-' {
+		return usageError("--build needs a command").WithHint("write it as --build 'npm run build'")
+	}
+	o.build = script
+	return nil
+}
+
 func (o *processOptions) read(middle *middleOptions) error {
 	switch {
 	case o.shared && middle.noTranslate:
 		return usageError("--shared works by translating, so it cannot go with --no-translate").WithHint(leaveOutOne)
+	case o.build != "" && len(o.watched) == 0:
+		return usageError("--build needs --watch").WithHint("add --watch . for the current folder")
 	case o.maxChildren < 1:
 		return usageError("--max-children must be above zero").WithHint("leave it out for the default")
 	case o.shared:

@@ -81,6 +81,7 @@ type host struct {
 	auth      httpin.Authenticator // nil with --no-auth
 	mux       *http.ServeMux
 	endpoints []*endpoint
+	commands  []child.Command // of the endpoints
 }
 
 // An endpoint is one stdio server at one path.
@@ -114,6 +115,9 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 		return err
 	}
 	h.announce(listener.Addr())
+	if h.watcher != nil {
+		h.startWatching(abort, o.process.build, &o.launch, h.commands...)
+	}
 	defer refuseStdioClient(fail)()
 	o.access.gate.Next = h.mux
 	h.trace.Hide(o.launch.token)
@@ -125,6 +129,7 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 func (h *host) launch(failed func(error)) (err error) {
 	switch {
 	case len(h.options.args) == 0:
+	case h.options.process.build != "": // which may be what makes the program
 	case h.reloads != nil:
 		_, err = h.options.launch.command(h.options.args).Find()
 	default:
@@ -162,6 +167,7 @@ func (h *host) add(listed guard.Listed, command child.Command, broken error) {
 		e.path, with.log = "/"+url.PathEscape(e.name)+"/mcp", with.log.With("server", e.name)
 		command.Name, command.Stderr = e.name, stderr // each line gets the name, so it passes through us
 	}
+	h.commands = append(h.commands, command)
 	e.pool = with.newPool(command)
 	dial := e.pool.Dial
 	if broken != nil {

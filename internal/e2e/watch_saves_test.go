@@ -62,12 +62,12 @@ func TestEachWayOfSavingReachesTheServer(t *testing.T) {
 	}
 }
 
-func TestTouchRestartsTheServer(t *testing.T) {
+func TestTouchingAnEmptyFileWithItsOwnWatchRestartsTheServer(t *testing.T) {
 	t.Parallel()
 	kit.NeedLinux(t)
-	p := startProject(t, legacyConnect)
-	p.reloads(func() { p.save("server.py", "second") })
-	p.reloads(func() { shellIn(t, p.dir, "touch server.py") })
+	trigger := kit.File(t, "restart", "")
+	p := startProject(t, legacyConnect.With("--watch", trigger))
+	p.reloads(func() { shellIn(t, p.dir, "touch -d tomorrow "+trigger) })
 }
 
 func TestTheBridgesOwnFilesRestartNothing(t *testing.T) {

@@ -24,7 +24,17 @@ const (
 type change struct {
 	path       string
 	cameOrWent bool
-	byHand     bool // as far as its name and content tell
+	byHand     bool // it is code, and holds other code than before
+	named      bool // it has a --watch of its own
+}
+
+// key returns what the changes of one streak have in common. For a file that came or went that is
+// only the extension, since its name may never repeat.
+func (c change) key() change {
+	if c.cameOrWent && !c.byHand {
+		return change{path: filepath.Ext(c.path), cameOrWent: true}
+	}
+	return change{path: c.path, byHand: c.byHand}
 }
 
 // loops keeps a server that writes into its own folder from restarting for ever. No system says
@@ -34,7 +44,11 @@ type change struct {
 type loops struct {
 	log       *slog.Logger
 	restarted time.Time
-	streaks   map[change]*streak // with only the extension of a file that came or went, whose name may never repeat
+	streaks   map[change]*streak // by key
+}
+
+func newLoops(log *slog.Logger) loops {
+	return loops{log: log, restarted: time.Now(), streaks: map[change]*streak{}}
 }
 
 // A streak is a file's changes, each of which may have come of the restart before.
@@ -45,10 +59,33 @@ type streak struct {
 	period time.Duration // the last pause that was longer than echo
 }
 
-// suspects reports whether path's changes are put off or ignored, and so should delay no other.
-func (l *loops) suspects(path string) bool {
-	s := l.streaks[change{path: path}]
-	return s != nil && s.excess > 0 && time.Since(s.last) < echo
+// suspects reports whether changes like c are put off or ignored, and so should delay no call.
+func (l *loops) suspects(c change) bool {
+	s := l.streaks[c.key()]
+	return !c.named && s != nil && s.excess > 0 && time.Since(s.last) < echo
+}
+
+// edits takes the changes of one look, and returns the paths that are a reason to restart now.
+func (l *loops) edits(changes []change) []string {
+	var paths []string
+	for _, c := range changes {
+		if c.byHand && c.cameOrWent {
+			// New code is back in its old place, so it was a build that removed files, and not the server.
+			maps.DeleteFunc(l.streaks, func(key change, _ *streak) bool { return key.cameOrWent })
+		}
+		if c.named || c.byHand && l.counts(c) {
+			paths = append(paths, c.path)
+		}
+	}
+	if len(paths) > 0 {
+		return paths // what changed along with them, such as a source map, is no sign of a loop
+	}
+	for _, c := range changes {
+		if !c.byHand && l.counts(c) {
+			paths = append(paths, c.path)
+		}
+	}
+	return append(paths, l.rested()...)
 }
 
 // counts reports whether a change is a reason to restart now.
@@ -73,11 +110,7 @@ func (l *loops) counts(c change) bool {
 
 // streakOf returns the streak that c carries on, or a new one.
 func (l *loops) streakOf(c change) *streak {
-	key := c
-	if c.cameOrWent {
-		key.path = filepath.Ext(c.path)
-	}
-	s := l.streaks[key]
+	s := l.streaks[c.key()]
 	if s == nil {
 		s = new(streak)
 	}
@@ -89,7 +122,7 @@ func (l *loops) streakOf(c change) *streak {
 	if pause >= echo {
 		s.period = pause
 	}
-	l.streaks[key] = s
+	l.streaks[c.key()] = s
 	return s
 }
 

@@ -11,8 +11,8 @@ import (
 
 const tick = 100 * time.Millisecond
 
-// A history is what came of ten minutes of changes to one file.
-type history struct {
+// An outcome is what came of ten minutes of changes to one file.
+type outcome struct {
 	restarts   int
 	slowest    time.Duration // from a change to the restart that took it in
 	lastIsLost bool
@@ -20,19 +20,19 @@ type history struct {
 }
 
 // play changes a file at each tick at which writes says so, on a fake clock.
-func play(t *testing.T, c change, writes func(sinceStart, sinceRestart time.Duration) bool) (h history) {
+func play(t *testing.T, c change, writes func(sinceStart, sinceRestart time.Duration) bool) (h outcome) {
 	synctest.Test(t, func(*testing.T) {
 		var log strings.Builder
 		start := time.Now()
-		l := loops{log: slog.New(slog.NewTextHandler(&log, nil)), restarted: start, streaks: map[change]*streak{}}
+		l := newLoops(slog.New(slog.NewTextHandler(&log, nil)))
 		var changed time.Time
 		for time.Since(start) < 10*time.Minute {
 			time.Sleep(tick)
-			counts := false
+			var changes []change
 			if writes(time.Since(start), time.Since(l.restarted)) {
-				changed, counts = time.Now(), l.counts(c)
+				changed, changes = time.Now(), []change{c}
 			}
-			if counts || len(l.rested()) > 0 {
+			if len(l.edits(changes)) > 0 {
 				l.noteRestart()
 				h.restarts++
 				h.slowest = max(h.slowest, time.Since(changed))

@@ -1,293 +1,211 @@
-// Package watch tells when a person has changed a server's files.
+// Package watch tells when a person has changed a server's files, and builds them.
 //
-// Start with [Watcher.Run]. noise.go knows the files that nobody edits, and loops.go those that
-// the server writes.
+// It asks the system for no events. It compares the files with how they were, whenever someone needs
+// to know, so a call cannot overtake the news of a save.
+//
+// Start with [Watcher.Look] and [Watcher.Version]. walk.go takes a snapshot of the files, ignore.go says
+// which of them count, changes.go compares two snapshots, and loops.go finds those that the server writes.
 package watch
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"io"
-	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
-
+	"mcp-bridge/bridge/child"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
 )
 
 const (
-	settling    = 60 * time.Millisecond // of quiet after which a save is complete
-	maxSettling = time.Second           // for files that never come to rest, and between looks at what sends no event
+	// Between two looks that nobody asked for, a Watcher rests for restPerWalk times as long as a walk
+	// takes, and at least for shortestRest.
+	restPerWalk  = 120
+	shortestRest = 200 * time.Millisecond
 )
 
-// A Watcher follows files, and folders with all that is in them.
+// A Config says what to watch.
+type Config struct {
+	Paths   []string // files, and folders with all that is in them
+	Own     []string // the bridge's own files, which never count
+	Changed func()   // optional; called when a version has ended, before Look returns
+	Log     *slog.Logger
+}
+
+// A Build makes a server's code ready to run. Its error ends with the last lines that it printed.
+type Build func(context.Context) error
+
+// A Watcher divides time into versions of a server's files. It is safe for concurrent use.
 type Watcher struct {
-	events *fsnotify.Watcher
-	log    *slog.Logger
-	roots  []string
-	own    []string // the bridge's files
-	lost   []string // the roots that have gone, perhaps with the folder that would tell of their return
-	files  map[string]version
-	loops  loops
+	Config
+	build   Build // nil without --build
+	current atomic.Pointer[version]
+	looks   atomic.Int64 // how many have begun
+
+	mu      sync.Mutex // is held for a whole look
+	tree    tree
+	history history
 }
 
-// A version is what a file was like when it was last looked at.
+// A version is the server's code between two changes. Changes during its build belong to it.
 type version struct {
-	modified time.Time
-	size     int64
-	digest   [sha256.Size]byte // zero until its first change: most files never change
+	context.Context
+	end   context.CancelFunc
+	ready chan struct{} // closed when a server may start, or err is set
+	err   error         // of the build
 }
 
-// New begins to watch paths, but for the bridge's own files among them. Run must follow.
-func New(paths, own []string, log *slog.Logger) (*Watcher, error) {
-	events, err := fsnotify.NewWatcher()
-	if err != nil {
-		return nil, cannotWatch(err)
-	}
-	w := &Watcher{events: events, log: log, files: map[string]version{}, loops: loops{log: log, restarted: time.Now(), streaks: map[change]*streak{}}}
-	for _, path := range own {
-		w.own = append(w.own, resolve(path))
-	}
-	for _, path := range paths {
-		w.roots = append(w.roots, resolve(path))
-	}
-	for _, root := range w.roots {
-		if err := w.walk(root, func(path string, info fs.FileInfo) { w.files[path] = versionOf(info) }); err != nil {
-			_ = events.Close()
-			return nil, cannotWatch(err)
+func newVersion() *version {
+	v := &version{ready: make(chan struct{})}
+	v.Context, v.end = context.WithCancel(context.Background())
+	return v
+}
+
+// New returns a Watcher, or says which path cannot be watched. Run must follow.
+func New(config Config) (*Watcher, error) {
+	for _, path := range config.Paths {
+		if err := checkReadable(path); err != nil {
+			return nil, framing.Failf("--watch: %w", err).WithHint("name a file or a folder that exists, and that you can read")
 		}
 	}
+	w := &Watcher{Config: config, tree: newTree(config), history: newHistory(config.Log)}
+	w.current.Store(newVersion())
 	return w, nil
 }
 
-func cannotWatch(err error) error {
-	return framing.Failf("--watch: %w", err).WithHint("name a file or a folder that exists; if the system has too few watches left, name a smaller one")
-}
-
-// resolve spells a path as events will, also one whose file is yet to be made.
-func resolve(path string) string {
-	path, _ = filepath.Abs(path) // which fails only with no working directory
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+func checkReadable(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		_, err = os.ReadDir(path)
 	}
-	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-		return filepath.Join(folder, filepath.Base(path))
+	return err
+}
+
+// Look compares the server's files with how they were. If they changed, the current version has ended
+// by the time Look returns. It waits for a save to be complete, but not for a build.
+func (w *Watcher) Look() {
+	before := w.looks.Load()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	old := w.current.Load()
+	if w.looks.Load() > before {
+		return // a look that began after this call has done the work
 	}
-	return path
-}
-
-// walk watches the folders at root, and visits the files.
-func (w *Watcher) walk(root string, visit func(string, fs.FileInfo)) error {
-	if slices.Contains(w.roots, root) {
-		// An editor saves by renaming, and a build may replace a folder. Only the parent sees that.
-		_ = w.events.Add(filepath.Dir(root)) // which may have gone, or not be ours to read
+	if !wait.IsClosed(old.ready) {
+		return // no server runs this version yet, and prepare looks before one does
 	}
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil && path == root:
-			return err
-		case err != nil: // it has gone again, or is not ours to read
-		case entry.IsDir() && !slices.Contains(w.roots, path) && isIgnoredFolder(entry.Name()):
-			return fs.SkipDir
-		case entry.IsDir():
-			return w.events.Add(path)
-		case w.matters(path):
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-				visit(path, info)
-			}
-		}
-		return nil
-	})
-}
-
-func (w *Watcher) matters(path string) bool {
-	if slices.Contains(w.roots, path) {
-		return true
+	path, edited := w.look()
+	if !edited {
+		return
 	}
-	isOwn := slices.ContainsFunc(w.own, func(own string) bool { return belongsTo(path, own) })
-	inRoot := slices.ContainsFunc(w.roots, func(root string) bool { return isInside(path, root) })
-	return inRoot && !isOwn && !isIgnoredFile(filepath.Base(path))
+	w.current.Store(newVersion())
+	old.end()
+	if w.Changed != nil {
+		w.Changed()
+	}
+	w.Log.Info("restarting the server", "changed", path)
 }
 
-func isInside(path, folder string) bool {
-	return strings.HasPrefix(path, folder+string(filepath.Separator))
+// Version waits until any build is over. It returns a context that ends at the next change, and the
+// build's error if it failed. The context is valid even with an error.
+func (w *Watcher) Version(ctx context.Context) (context.Context, error) {
+	v := w.current.Load()
+	if err := wait.For(ctx, v.ready); err != nil {
+		return v.Context, framing.NotSent(err)
+	}
+	return v.Context, v.err
 }
 
-// Run calls changed after each change has settled, until ctx ends.
-func (w *Watcher) Run(ctx context.Context, changed func(path string)) {
-	defer w.events.Close()
+// Run builds each version, and looks for changes between calls, until ctx ends. build may be nil.
+// servers are the commands that run the code.
+func (w *Watcher) Run(ctx context.Context, build Build, servers []child.Command) {
+	w.mu.Lock()
+	w.build = build
+	if w.build == nil { // with a build, the files that a server runs are its output
+		w.tree.serve(servers)
+	}
+	w.history.files = w.tree.walk(nil)
+	w.mu.Unlock()
+
+	for ctx.Err() == nil {
+		v := w.current.Load()
+		w.prepare(ctx, v)
+		w.lookUntilEnded(ctx, v)
+	}
+}
+
+// prepare builds v, again and again until no file has changed meanwhile.
+func (w *Watcher) prepare(ctx context.Context, v *version) {
 	for {
-		pending := w.gather(ctx)
-		if ctx.Err() != nil {
+		v.err = w.runBuild(ctx)
+		if w.release(ctx, v) {
 			return
 		}
-		edited := slices.Concat(w.forgetMissing(pending), w.compare(pending), w.loops.rested())
-		if len(edited) > 0 {
-			w.loops.noteRestart()
-			changed(slices.Min(edited))
-		}
 	}
 }
 
-// gather returns the paths of events once they have settled, or after a while with none.
-func (w *Watcher) gather(ctx context.Context) map[string]fsnotify.Op {
-	pending := map[string]fsnotify.Op{}
-	settled := time.After(maxSettling)
-	var overdue <-chan time.Time
-	for {
-		select {
-		case event := <-w.events.Events:
-			if !w.note(pending, filepath.Clean(event.Name), event.Op) {
-				continue
-			}
-		case err := <-w.events.Errors:
-			w.log.Debug("events were lost, so all files are looked at", "cause", err)
-			for _, root := range w.roots {
-				pending[root] = fsnotify.Remove
-			}
-		case <-settled:
-			if w.isHalfSaved(pending) {
-				continue // until the next event, or until it is overdue
-			}
-			return pending
-		case <-overdue:
-			return pending
-		case <-ctx.Done():
-			return nil
-		}
-		settled = time.After(settling)
-		if overdue == nil {
-			overdue = time.After(maxSettling)
-		}
-	}
-}
-
-// note adds an event to pending, and reports whether it may be part of a save.
-func (w *Watcher) note(pending map[string]fsnotify.Op, path string, op fsnotify.Op) (isSave bool) {
-	for _, root := range w.roots {
-		if isInside(root, path) && op.Has(fsnotify.Remove|fsnotify.Rename) {
-			pending[root] |= op
-			isSave = true
-		}
-	}
-	if !w.matters(path) {
-		return isSave
-	}
-	pending[path] |= op
-	return !w.loops.suspects(path)
-}
-
-// isHalfSaved reports whether a file has just been made or emptied, and holds nothing yet.
-// A busy disk or a shell's ">" leaves it so for longer than a save takes to settle.
-func (w *Watcher) isHalfSaved(pending map[string]fsnotify.Op) bool {
-	for path := range pending {
-		was, known := w.files[path]
-		if known && was.size == 0 || w.loops.suspects(path) {
-			continue
-		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// forgetMissing returns the files whose removal is an edit. It also drops the watches under
-// a folder that has moved, which would go on under their old names.
-func (w *Watcher) forgetMissing(pending map[string]fsnotify.Op) (edited []string) {
-	moved := maps.Clone(pending)
-	maps.DeleteFunc(moved, func(_ string, op fsnotify.Op) bool { return !op.Has(fsnotify.Remove | fsnotify.Rename) })
-	if len(moved) == 0 {
+func (w *Watcher) runBuild(ctx context.Context) error {
+	if w.build == nil {
 		return nil
 	}
-	for _, folder := range w.events.WatchList() {
-		if isAtOrUnder(folder, moved) {
-			_ = w.events.Remove(folder) // it may have gone with the folder
-		}
+	start := time.Now()
+	err := w.build(ctx)
+	switch {
+	case err == nil:
+		w.Log.Info("the build is done", "took", time.Since(start).Round(time.Millisecond))
+		return nil
+	case ctx.Err() == nil:
+		w.Log.Warn("the build failed, so calls get its error until the next save")
 	}
-	for path := range w.files {
-		if !isAtOrUnder(path, moved) {
-			continue
-		}
-		if _, err := os.Stat(path); err == nil {
-			continue
-		}
-		delete(w.files, path)
-		if w.counts(change{path: path, cameOrWent: true}) {
-			edited = append(edited, path)
-		}
-	}
-	return edited
+	return framing.Errorf(framing.CodeUnavailable, "the build failed, so the call was not run: %w", err).WithOutcome(framing.NotRun)
 }
 
-func isAtOrUnder(path string, paths map[string]fsnotify.Op) bool {
-	for paths[path] == 0 && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-	}
-	return paths[path] != 0
-}
-
-// compare returns the files at the pending paths that someone has edited.
-func (w *Watcher) compare(pending map[string]fsnotify.Op) (edited []string) {
-	for _, root := range w.lost {
-		pending[root] |= fsnotify.Create
-	}
-	w.lost = nil
-	for path, op := range pending {
-		err := w.walk(path, func(path string, info fs.FileInfo) {
-			c, differs := w.update(path, info, op == fsnotify.Chmod)
-			if differs && w.counts(c) {
-				edited = append(edited, path)
-			}
-		})
-		switch gone := errors.Is(err, fs.ErrNotExist); {
-		case gone && slices.Contains(w.roots, path):
-			w.lost = append(w.lost, path)
-		case err != nil && !gone:
-			w.log.Warn("changes here will be missed", "cause", cannotWatch(err))
+// release lets servers start on v, unless a file changed during its build.
+func (w *Watcher) release(ctx context.Context, v *version) (released bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history.loops.noteRestart()
+	if w.build != nil && ctx.Err() == nil {
+		if path, edited := w.look(); edited {
+			w.Log.Info("building again, since a file changed during the build", "changed", path, "hint", "if the build writes it, add it to .gitignore")
+			return false
 		}
 	}
-	return edited
+	close(v.ready)
+	return true
 }
 
-func (w *Watcher) counts(c change) bool {
-	return slices.Contains(w.roots, c.path) || w.loops.counts(c)
-}
-
-// update reports whether a file has new content, or was touched on purpose. A build that writes
-// what was there already, as on each start, is no change.
-func (w *Watcher) update(path string, info fs.FileInfo, touched bool) (c change, differs bool) {
-	was, known := w.files[path]
-	is := versionOf(info)
-	sameTime := is.modified.Equal(was.modified)
-	if sameTime && is.size == was.size && was.digest == is.digest {
-		return c, false // and never read
+// lookUntilEnded finds the changes that no call does, so that a build's error shows at once.
+func (w *Watcher) lookUntilEnded(ctx context.Context, v *version) {
+	ctx, release := wait.Either(ctx, v)
+	defer release()
+	start := time.Now()
+	for {
+		// A new server's own writes have to be seen soon to be taken for such, also in a large tree.
+		rest := min(restPerWalk*w.walkTime(), time.Since(start))
+		if wait.Sleep(ctx, max(rest, shortestRest)) != nil {
+			return
+		}
+		w.Look()
 	}
-	var head []byte
-	is.digest, head = read(path)
-	w.files[path] = is
-	// A shell's ">" empties a file long before the generator fills it.
-	byHand := was.size > 0 && is.size > 0 && isHandWritten(path, head)
-	return change{path: path, cameOrWent: !known, byHand: byHand}, is.digest != was.digest || touched && !sameTime
 }
 
-func versionOf(info fs.FileInfo) version { return version{modified: info.ModTime(), size: info.Size()} }
+func (w *Watcher) walkTime() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tree.walkTime()
+}
 
-// read returns a file's digest and its first lines. What cannot be read will change again.
-func read(path string) (digest [sha256.Size]byte, head []byte) {
-	hash := sha256.New()
-	if file, err := os.Open(path); err == nil {
-		defer file.Close()
-		head, _ = io.ReadAll(io.TeeReader(io.LimitReader(file, 256), hash))
-		_, _ = io.Copy(hash, file)
+// look returns one of the files that someone has edited since the last look. It needs the lock.
+func (w *Watcher) look() (path string, edited bool) {
+	w.looks.Add(1)
+	paths := w.history.edits(w.history.settle(w.tree.walk))
+	if len(paths) == 0 {
+		return "", false
 	}
-	return [sha256.Size]byte(hash.Sum(nil)), head
+	return slices.Min(paths), true
 }
