@@ -57,6 +57,11 @@ func (c *caller) listTools(count int) (time.Duration, error) {
 	})
 }
 
+func (c *caller) listAllTools() error {
+	_, err := c.listTools(len(wire.Tools))
+	return err
+}
+
 func (c *caller) callOnce() error {
 	_, err := c.call("small")
 	return err

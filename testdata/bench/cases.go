@@ -15,21 +15,15 @@ import (
 	"mcp-bridge/testdata/bench/wire"
 )
 
-// The titles of the main tables' columns.
+// The titles of the rate tables' columns.
 const (
 	callsPerSecond = "calls/s"
-	cpuPerCall     = "CPU µs/call"
 	oneCaller      = "one caller µs"
-	oneMiB         = "1 MiB ms"
 	eightMiB       = "8 MiB ms"
 	startTime      = "start ms"
-	loadMemory     = "load MB"
 	peakMemory     = "peak MB"
 	restMemory     = "afterwards MB"
-	idleCPU        = "idle CPU %"
 	copyMemory     = "idle copy MB"
-	usedCopyMemory = "used copy MB"
-	windowsMemory  = "ten windows MB"
 	largeRequest   = "8 MiB request ms"
 )
 
@@ -38,34 +32,31 @@ const (
 	crowdSize     = 1000
 )
 
-// A figure is one measured value.
-type figure struct {
-	title string
-	value float64
-}
+// A measurement takes one figure from a running bridge, in about the given time.
+type measurement func(r *running, duration time.Duration) (float64, error)
 
-// A benchCase measures a running bridge for about the given time.
 type benchCase struct {
-	name    string
-	applies func(*row) bool
-	run     func(r *running, duration time.Duration) ([]figure, error)
+	name, title string
+	applies     func(*row) bool
+	run         measurement
 }
 
-func anyRow(*row) bool        { return true }
-func notVariant(r *row) bool  { return r.kind != variant }
-func notOption(r *row) bool   { return r.kind != variant || r.everySize }
-func onlyOurs(r *row) bool    { return r.kind == ours }
-func oursServing(r *row) bool { return r.kind == ours && r.direction == serving }
+func anyRow(*row) bool       { return true }
+func isVariant(r *row) bool  { return r.kind == variant }
+func notVariant(r *row) bool { return r.kind != variant }
+func notOption(r *row) bool  { return r.kind != variant || r.everySize }
+func isPair(r *row) bool     { return r.kind == ours }
 
 var mainCases = []benchCase{
-	{"load", anyRow, load(32, "")},
-	{"latency", anyRow, repeatCall("small", oneCaller, time.Microsecond)},
-	{"1MiB", notOption, repeatCall("1MiB", oneMiB, time.Millisecond)},
-	{"8MiB", notOption, largestResult},
-	{"start", notOption, restart},
+	{"load", callsPerSecond, anyRow, load(32)},
+	{"latency", oneCaller, anyRow, repeatCall("small", time.Microsecond)},
+	{"8MiB", eightMiB, notOption, repeatCall("8MiB", time.Millisecond)},
+	{"peak", peakMemory, func(r *row) bool { return notOption(r) && !r.noBridge() }, peak},
+	{"start", startTime, notOption, restart},
 }
 
 var wideCases = append(slices.Clip(mainCases),
+	wideCall("1MiB", "1 MiB ms", notVariant),
 	wideCall("id-last", "1 MiB result, id last ms", notVariant),
 	wideCall("image", "1 MiB base64 image ms", notVariant),
 	wideCall("cjk", "1 MiB CJK text ms", notVariant),
@@ -73,54 +64,46 @@ var wideCases = append(slices.Clip(mainCases),
 	wideCall("take-1MiB", "1 MiB request ms", notVariant),
 	wideCall("take-8MiB", largeRequest, notOption),
 	wideCall("take-pretty", "pretty-printed request ms", func(r *row) bool { return notVariant(r) && r.direction == serving }),
-	wideCall("give-pretty", "pretty-printed result ms", func(r *row) bool { return onlyOurs(r) && r.direction == connecting }),
+	wideCall("give-pretty", "pretty-printed result ms", func(r *row) bool { return isPair(r) && r.direction == connecting }),
 	wideCall("sse", "SSE reply ms", func(r *row) bool { return notVariant(r) && r.direction == connecting }),
 	wideCall("progress", "100 progress notifications ms", notVariant),
-	wideCall("ask", "a call with a question ms", onlyOurs),
-	benchCase{"list", notVariant, listTools},
-	benchCase{"behind", notVariant, smallBehindLarge},
-	benchCase{"session", func(r *row) bool { return oursServing(r) && !r.modernClient }, newSession},
-	benchCase{"check", runsCommands, checkServer},
-	benchCase{"call", runsCommands, callCommand("small", "call, on 1,000 tools ms")},
-	benchCase{"call-8MiB", runsCommands, callCommand("8MiB", "call, for 8 MiB ms")},
-	benchCase{"crowd", notVariant, load(crowdSize, "1,000 callers: ")},
+	wideCall("ask", "a call with a question ms", isPair),
+	benchCase{"list", "a list of 1,000 tools ms", notVariant, listTools},
+	benchCase{"behind", "a small call behind 8 MiB ms", notVariant, smallBehindLarge},
+	benchCase{"session", "a new legacy session ms", func(r *row) bool { return isPair(r) && r.direction == serving && !r.modernClient }, newSession},
+	benchCase{"check", "check, on 1,000 tools ms", runsCommands, checkServer},
+	benchCase{"call", "call, on 1,000 tools ms", runsCommands, callCommand("small")},
+	benchCase{"call-8MiB", "call, for 8 MiB ms", runsCommands, callCommand("8MiB")},
+	benchCase{"crowd", "1,000 callers: calls/s", notVariant, load(crowdSize)},
 )
 
 // runsCommands picks one row for each era of server, and for each way to reach it.
 func runsCommands(r *row) bool {
-	return onlyOurs(r) && r.direction != serving && r.modernClient == r.modernServer
+	return isPair(r) && r.direction != serving && r.modernClient == r.modernServer
 }
 
 func wideCall(tool, title string, applies func(*row) bool) benchCase {
-	return benchCase{tool, applies, repeatCall(tool, title, time.Millisecond)}
+	return benchCase{tool, title, applies, repeatCall(tool, time.Millisecond)}
 }
 
-// load keeps many callers busy with small calls. Another bridge warms up for longer, since Node
-// compiles as it runs.
-func load(callers int, prefix string) func(*running, time.Duration) ([]figure, error) {
-	return func(r *running, duration time.Duration) ([]figure, error) {
+// load keeps many callers busy with small calls. A bridge from npm warms up for longer, since
+// Node and Bun compile as they run.
+func load(callers int) measurement {
+	return func(r *running, duration time.Duration) (float64, error) {
 		crowd := make([]*caller, callers)
 		for i := range crowd {
 			crowd[i] = r.newCaller()
 		}
 		warmUp := duration / 4
-		if r.rival() {
-			warmUp = 2 * duration
+		if r.kind == fromNPM {
+			warmUp = 3 * duration
 		}
 		if _, err := keepCalling(crowd, warmUp); err != nil {
-			return nil, err
+			return 0, err
 		}
-		before, beforeErr := r.cpu()
 		began := time.Now()
 		calls, err := keepCalling(crowd, duration)
-		elapsed := time.Since(began)
-		after, afterErr := r.cpu()
-		memory, memoryErr := r.memory("VmHWM")
-		figures := []figure{{prefix + callsPerSecond, calls / elapsed.Seconds()}, {prefix + cpuPerCall, (after - before) / calls}}
-		if prefix == "" { // The mark is the process's highest ever, so it counts only for the first case.
-			figures = append(figures, figure{loadMemory, memory})
-		}
-		return figures, cmp.Or(err, beforeErr, afterErr, memoryErr)
+		return calls / time.Since(began).Seconds(), err
 	}
 }
 
@@ -147,17 +130,17 @@ func keepCalling(crowd []*caller, duration time.Duration) (float64, error) {
 
 func in(unit, d time.Duration) float64 { return float64(d) / float64(unit) }
 
-// repeat gives the median time of once, run at least three times and for a share of the duration.
-func repeat(title string, unit, duration time.Duration, once func() (time.Duration, error)) ([]figure, error) {
+// repeat gives the median time of once, which is run again for a share of the duration.
+func repeat(unit, duration time.Duration, once func() (time.Duration, error)) (float64, error) {
 	var times []float64
-	for deadline := time.Now().Add(duration * 2 / 5); len(times) < 3 || time.Now().Before(deadline); {
+	for deadline := time.Now().Add(duration * 2 / 5); len(times) == 0 || time.Now().Before(deadline); {
 		took, err := once()
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		times = append(times, in(unit, took))
 	}
-	return []figure{{title, median(times)}}, nil
+	return median(times), nil
 }
 
 func median(values []float64) float64 {
@@ -165,38 +148,39 @@ func median(values []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
-func repeatCall(tool, title string, unit time.Duration) func(*running, time.Duration) ([]figure, error) {
-	return func(r *running, duration time.Duration) ([]figure, error) {
+func repeatCall(tool string, unit time.Duration) measurement {
+	return func(r *running, duration time.Duration) (float64, error) {
 		c := r.newCaller()
-		return repeat(title, unit, duration, func() (time.Duration, error) { return c.call(tool) })
+		return repeat(unit, duration, func() (time.Duration, error) { return c.call(tool) })
 	}
 }
 
-func largestResult(r *running, duration time.Duration) ([]figure, error) {
-	figures, err := repeatCall("8MiB", eightMiB, time.Millisecond)(r, duration)
-	peak, memoryErr := r.memory("VmHWM")
-	return append(figures, figure{peakMemory, peak}), cmp.Or(err, memoryErr)
+func peak(r *running, _ time.Duration) (float64, error) {
+	if _, err := r.newCaller().call("8MiB"); err != nil {
+		return 0, err
+	}
+	return r.memory("VmHWM")
 }
 
-func restart(r *running, duration time.Duration) ([]figure, error) {
-	return repeat(startTime, time.Millisecond, duration/2, func() (time.Duration, error) {
+func restart(r *running, duration time.Duration) (float64, error) {
+	return repeat(time.Millisecond, duration, func() (time.Duration, error) {
 		again, err := r.bench.start(r.row)
 		if err != nil {
 			return 0, err
 		}
-		again.stop()
+		again.close()
 		return again.startTime, nil
 	})
 }
 
-func listTools(r *running, duration time.Duration) ([]figure, error) {
+func listTools(r *running, duration time.Duration) (float64, error) {
 	c := r.newCaller()
-	return repeat("a list of 1,000 tools ms", time.Millisecond, duration, func() (time.Duration, error) { return c.listTools(wideToolCount) })
+	return repeat(time.Millisecond, duration, func() (time.Duration, error) { return c.listTools(wideToolCount) })
 }
 
-func smallBehindLarge(r *running, duration time.Duration) ([]figure, error) {
+func smallBehindLarge(r *running, duration time.Duration) (float64, error) {
 	first, second := r.newCaller(), r.newCaller()
-	return repeat("a small call behind 8 MiB ms", time.Millisecond, duration, func() (time.Duration, error) {
+	return repeat(time.Millisecond, duration, func() (time.Duration, error) {
 		var group errgroup.Group
 		group.Go(func() error {
 			_, err := first.call("8MiB")
@@ -208,8 +192,8 @@ func smallBehindLarge(r *running, duration time.Duration) ([]figure, error) {
 	})
 }
 
-func newSession(r *running, duration time.Duration) ([]figure, error) {
-	return repeat("a new legacy session ms", time.Millisecond, duration, func() (time.Duration, error) {
+func newSession(r *running, duration time.Duration) (float64, error) {
+	return repeat(time.Millisecond, duration, func() (time.Duration, error) {
 		target := *r.target
 		target.session = ""
 		link := &httpLink{httpTarget: &target}
@@ -227,16 +211,16 @@ func newSession(r *running, duration time.Duration) ([]figure, error) {
 	})
 }
 
-func checkServer(r *running, duration time.Duration) ([]figure, error) {
-	return repeat("check, on 1,000 tools ms", time.Millisecond, duration, func() (time.Duration, error) {
+func checkServer(r *running, duration time.Duration) (float64, error) {
+	return repeat(time.Millisecond, duration, func() (time.Duration, error) {
 		_, took, err := r.runCommand("check")
 		return took, err
 	})
 }
 
-func callCommand(tool, title string) func(*running, time.Duration) ([]figure, error) {
-	return func(r *running, duration time.Duration) ([]figure, error) {
-		return repeat(title, time.Millisecond, duration, func() (time.Duration, error) {
+func callCommand(tool string) measurement {
+	return func(r *running, duration time.Duration) (float64, error) {
+		return repeat(time.Millisecond, duration, func() (time.Duration, error) {
 			tag := tool + "#1#"
 			out, took, err := r.runCommand("call", "--json", tool, "tag="+tag)
 			_, rest, _ := bytes.Cut(out, []byte(tag))
@@ -251,7 +235,7 @@ func callCommand(tool, title string) func(*running, time.Duration) ([]figure, er
 // runCommand runs mcp-bridge on the row's server, to its end.
 func (r *running) runCommand(words ...string) (out []byte, took time.Duration, err error) {
 	began := time.Now()
-	out, err = r.command(slices.Concat([]string{r.bench.binary}, words, r.direction.server())...).CombinedOutput()
+	out, err = r.command(slices.Concat([]string{r.bench.binary}, words, r.direction.server()), r.echoCommand()).CombinedOutput()
 	if err != nil {
 		return nil, 0, fmt.Errorf("%s: %w: %.300s", words[0], err, out)
 	}

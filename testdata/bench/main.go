@@ -1,12 +1,12 @@
-// Command bench compares mcp-bridge with other bridges and with bare net/http, and prints Markdown.
+// Command bench compares mcp-bridge with other bridges and with no bridge, and prints Markdown.
 // It runs on Linux, from inside the module:
 //
 //	go run ./testdata/bench
+//	go run ./testdata/bench -cases round-trips -rows 'legacy|modern' -longest-pause 8s
 //	go run ./testdata/bench -wide
-//	go run ./testdata/bench -rows 'serve (legacy-legacy|bare)' -cases load -rounds 3
 //
-// rows.go lists what is run, and cases.go and copies.go what is measured. Our rows
-// are named for the client's era and then the server's; other bridges are run legacy to legacy.
+// rows.go lists what is run, and measure in this file lists what is measured. Our rows are
+// named for the client's era and then the server's.
 package main
 
 import (
@@ -32,15 +32,16 @@ import (
 const workVariable = "BENCH_WORK"
 
 type bench struct {
-	wide                  bool
-	rounds                int
-	duration, settle      time.Duration
-	rowFilter, caseFilter *regexp.Regexp
-	binary, chartFile     string
-	given                 []*row
+	wide                           bool
+	rounds                         int
+	duration, settle, longestPause time.Duration
+	rowFilter, caseFilter          *regexp.Regexp
+	binary, page                   string
+	given                          []*row
 
 	folder, work string // this package's, and that of the built programs
 	issuer       *issuer
+	results      results
 }
 
 func main() {
@@ -58,25 +59,23 @@ func main() {
 func parseFlags() *bench {
 	_, source, _, _ := runtime.Caller(0)
 	b := &bench{folder: filepath.Dir(source), work: os.Getenv(workVariable), rowFilter: regexp.MustCompile(""), caseFilter: regexp.MustCompile("")}
+	b.results.cells = map[cellKey]cell{}
 	flag.BoolVar(&b.wide, "wide", false, "time mcp-bridge on many kinds of input, instead of beside other bridges")
-	flag.IntVar(&b.rounds, "rounds", 0, "how many rounds each median is taken over (default 5, and 3 with -wide)")
-	flag.DurationVar(&b.duration, "duration", 0, "the length of a load case, which the others follow (default 1s, and 300ms with -wide)")
-	flag.DurationVar(&b.settle, "settle", 15*time.Second, "the pause before the case \"idle\" looks; the cases of many copies take a third of it")
+	flag.IntVar(&b.rounds, "rounds", 3, "how many rounds each median is taken over")
+	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of a load case, which the other rates follow")
+	flag.DurationVar(&b.settle, "settle", 4*time.Second, "how long processes are left alone before their memory is read")
+	flag.DurationVar(&b.longestPause, "longest-pause", 4*time.Minute, "in round-trips, leave out the calls after a longer pause than this")
 	flag.TextVar(b.rowFilter, "rows", b.rowFilter, "run the rows that match this `regexp`, such as 'connect (modern-legacy|mcp-remote)'")
-	flag.TextVar(b.caseFilter, "cases", b.caseFilter, "run the cases that match this `regexp`: "+caseNames(mainCases)+" idle copies used-copies windows;\nwith -wide: "+caseNames(wideCases))
+	flag.TextVar(b.caseFilter, "cases", b.caseFilter, "run the cases that match this `regexp`: round-trips asleep windows copies afterwards "+
+		caseNames(mainCases)+";\nwith -wide: "+caseNames(wideCases))
 	flag.StringVar(&b.binary, "binary", "", "measure this `file` instead of building mcp-bridge")
-	flag.StringVar(&b.chartFile, "chart", "", "write a chart to this SVG `file`")
+	flag.StringVar(&b.page, "page", "", "also put the output between the marks in this Markdown `file`, and write a chart beside it")
 	flag.Func("serve", "add a serving bridge, as '`NAME PATH COMMAND`': it offers the stdio server $SERVER at http://127.0.0.1:$PORT/PATH.\n"+
 		"COMMAND is split at spaces; the variables are filled in, and are in its environment too",
 		func(spec string) error { return b.addGiven(serving, spec) })
 	flag.Func("connect", "add a connecting bridge, as '`NAME COMMAND`': it reaches $URL", func(spec string) error { return b.addGiven(connecting, spec) })
 	flag.Func("local", "add a bridge with stdio on both sides, as '`NAME COMMAND`': it runs $SERVER", func(spec string) error { return b.addGiven(wrapping, spec) })
 	flag.Parse()
-	rounds, duration := 5, time.Second
-	if b.wide {
-		rounds, duration = 3, 300*time.Millisecond
-	}
-	b.rounds, b.duration = cmp.Or(b.rounds, rounds), cmp.Or(b.duration, duration)
 	return b
 }
 
@@ -91,14 +90,14 @@ func caseNames(cases []benchCase) string {
 func (b *bench) program(name string) string { return filepath.Join(b.work, name) }
 
 func (b *bench) chosenRows() []*row {
-	return slices.DeleteFunc(b.rows(), func(r *row) bool { return !b.rowFilter.MatchString(r.String()) })
+	return where(b.rows(), func(r *row) bool { return b.rowFilter.MatchString(r.String()) })
 }
 
 // buildAndIsolate does what needs the network, and then runs this program again without one:
 // supergateway listens on every interface.
 func (b *bench) buildAndIsolate() error {
-	rows := b.chosenRows()
-	if len(rows) == 0 {
+	b.results.rows = b.chosenRows()
+	if len(b.results.rows) == 0 {
 		return fmt.Errorf("no row matches %q\nhint: the rows are %q", b.rowFilter, b.rows())
 	}
 	work, err := os.MkdirTemp("", "bench") // short, since sockets go there
@@ -106,7 +105,7 @@ func (b *bench) buildAndIsolate() error {
 		return err
 	}
 	defer os.RemoveAll(work)
-	if err := b.build(work, rows); err != nil {
+	if err := b.build(work); err != nil {
 		return err
 	}
 	argv, isolated := npm.Isolated(os.Args...)
@@ -118,10 +117,10 @@ func (b *bench) buildAndIsolate() error {
 	return cmd.Run()
 }
 
-// build makes the programs as a release does: static.
-func (b *bench) build(work string, rows []*row) error {
-	runsWindows := !b.wide && b.caseFilter.MatchString("windows")
-	if slices.ContainsFunc(rows, func(r *row) bool { return r.kind == fromNPM || runsWindows && opensWindows(r) }) {
+// build makes the programs as a release does.
+func (b *bench) build(work string) error {
+	runsRealServers := len(b.rowsOf(asleepPart))+len(b.rowsOf(windowsPart)) > 0
+	if runsRealServers || slices.ContainsFunc(b.results.rows, func(r *row) bool { return r.kind == fromNPM }) {
 		if err := npm.Install(b.folder); err != nil {
 			return err
 		}
@@ -132,10 +131,10 @@ func (b *bench) build(work string, rows []*row) error {
 		}
 	}
 	packages := []string{"./echo", "./bare"}
-	if b.binary == "" && slices.ContainsFunc(rows, func(r *row) bool { return onlyOurs(r) || isVariant(r) }) {
+	if b.binary == "" && slices.ContainsFunc(b.results.rows, (*row).isOurs) {
 		packages = append(packages, "mcp-bridge")
 	}
-	cmd := exec.Command("go", append([]string{"build", "-o", work}, packages...)...)
+	cmd := exec.Command("go", append([]string{"build", "-tags", "urfave_cli_no_docs", "-o", work}, packages...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = b.folder, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return cmd.Run()
 }
@@ -152,7 +151,8 @@ func makeTree(root string) error {
 func (b *bench) compare() (err error) {
 	debug.SetGCPercent(800) // The load generator should spend its time on calls.
 	b.binary = cmp.Or(b.binary, b.program("mcp-bridge"))
-	if err := adoptOrphans(); err != nil {
+	b.results.rows = b.chosenRows()
+	if err := errors.Join(adoptOrphans(), writeRoots(b.program(rootsFile))); err != nil {
 		return err
 	}
 	b.issuer, err = startIssuer()
@@ -160,17 +160,48 @@ func (b *bench) compare() (err error) {
 		return err
 	}
 	defer b.issuer.Close()
-	results := b.measure(b.chosenRows())
-	if len(results.titles)+len(results.failures) == 0 {
+	b.measure()
+	if len(b.results.titles) == 0 {
 		return fmt.Errorf("no case of those rows matches %q\nhint: -help lists the cases", b.caseFilter)
 	}
-	fmt.Printf("Medians of %d rounds; %v of load; %d cores; %s.\n", b.rounds, b.duration, runtime.NumCPU(), runtime.Version())
-	results.report(b.wide)
-	if b.chartFile != "" {
-		err = os.WriteFile(b.chartFile, []byte(results.chart()), 0o644)
+	report := b.report()
+	fmt.Print(report)
+	if b.page != "" {
+		err = writePage(b.page, report, b.results.chart())
 	}
-	if results.oursFailed {
+	if b.results.oursFailed {
 		return errors.Join(err, errors.New("some cases failed"))
 	}
 	return err
+}
+
+// measure runs the rates while the round trips wait out their pauses. The cases that read PSS
+// come afterwards and alone, since PSS depends on who else maps the same program.
+func (b *bench) measure() {
+	if b.wide {
+		b.measureRates(wideCases)
+		return
+	}
+	awaitRoundTrips := b.startRoundTrips()
+	b.measureRates(mainCases)
+	b.measureAfterwards()
+	awaitRoundTrips()
+	b.measureCopies()
+	b.measureAsleep()
+	b.measureWindows()
+}
+
+// rowsOf returns the chosen rows of a case that is a part by itself, or none if -cases leaves it out.
+func (b *bench) rowsOf(p part) []*row {
+	if b.wide || !b.caseFilter.MatchString(string(p)) {
+		return nil
+	}
+	return where(b.results.rows, p.has)
+}
+
+var began = time.Now()
+
+// announce says on stderr what is being measured now.
+func announce(what ...any) {
+	fmt.Fprintln(os.Stderr, append([]any{time.Since(began).Round(time.Second)}, what...)...)
 }

@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,47 +33,25 @@ func readProcessTree() map[int][]int {
 	return children
 }
 
-// withDescendants returns those of our children that still run, and all below them, parents first.
-func withDescendants(roots []int) []int {
-	children := readProcessTree()
-	all := slices.DeleteFunc(children[os.Getpid()], func(pid int) bool { return !slices.Contains(roots, pid) })
-	for i := 0; i < len(all); i++ {
-		all = append(all, children[all[i]]...)
-	}
-	return all
+func executable(pid int) string {
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)) // It is empty if the process has gone.
+	return program
 }
 
-// ownProcesses leaves out the echo server.
-func (r *running) ownProcesses() []int {
-	return slices.DeleteFunc(withDescendants(r.roots), func(pid int) bool {
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		return program == r.vars["SERVER"]
-	})
-}
-
-// cpu returns the microseconds that the bridge's own processes have run.
-func (r *running) cpu() (float64, error) {
-	return r.sumOverOwn(func(pid int) (float64, error) {
-		var spent unix.Timespec
-		err := unix.ClockGettime(int32(^pid<<3|2), &spent) // The clock that clock_getcpuclockid(3) gives.
-		return float64(spent.Nano()) / 1000, err
-	})
-}
-
-// memory sums a line of /proc/PID/status: VmRSS is resident now, and VmHWM at most.
-func (r *running) memory(key string) (float64, error) {
-	return r.sumOverOwn(func(pid int) (float64, error) { return megabytes(pid, "status", key) })
-}
-
-func (r *running) sumOverOwn(read func(pid int) (float64, error)) (float64, error) {
-	own := r.ownProcesses()
-	switch {
-	case r.noBridge():
-		return math.NaN(), nil
-	case len(own) == 0:
+// memory sums a line of /proc/PID/status over the bridge's own processes, without the echo server.
+// VmRSS is what is resident now, and VmHWM is the most that ever was.
+func (h *home) memory(key string) (float64, error) {
+	own := slices.DeleteFunc(h.processes(), func(pid int) bool { return executable(pid) == h.vars["SERVER"] })
+	if len(own) == 0 {
 		return 0, errors.New("the bridge has ended")
 	}
-	return sum(own, read)
+	return sum(own, func(pid int) (float64, error) { return megabytes(pid, "status", key) })
+}
+
+// settledMemory leaves the home alone for a while, and returns the PSS of all its processes.
+func (h *home) settledMemory() (float64, error) {
+	time.Sleep(h.bench.settle)
+	return sum(h.processes(), pss)
 }
 
 // pss counts a page that n processes share as 1/n in each.

@@ -20,7 +20,7 @@ func main() {
 	}
 	r := relay{url: os.Args[2], client: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}}}
 	r.splitters.New = func() any { return new(wire.Splitter) }
-	if err := new(wire.Splitter).Each(os.Stdin, func(message []byte) { go r.post(bytes.Clone(message)) }); err != nil {
+	if err := new(wire.Splitter).Each(os.Stdin, r.pass); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -30,6 +30,15 @@ type relay struct {
 	client    http.Client
 	splitters sync.Pool
 	printing  sync.Mutex
+}
+
+// pass posts requests side by side. It waits for a notification, so that nothing overtakes one.
+func (r *relay) pass(message []byte) {
+	if wire.Envelope(message, `"id":`) == nil {
+		r.post(message)
+		return
+	}
+	go r.post(bytes.Clone(message))
 }
 
 func (r *relay) post(message []byte) {

@@ -1,5 +1,5 @@
-// Command echo is the server behind each bridge in the benchmark. It speaks stdio, or with -http
-// prints its URL and speaks Streamable HTTP on loopback. With no flags it is a legacy server.
+// Command echo is the stdio server behind each bridge in the benchmark. With no flags it is a
+// legacy server.
 package main
 
 import (
@@ -15,24 +15,11 @@ func main() {
 	var server wire.Server
 	flag.BoolVar(&server.Modern, "modern", false, "speak only the modern revision")
 	flag.IntVar(&server.ToolCount, "tools", 0, "pad the list of tools to this length")
-	overHTTP := flag.Bool("http", false, "speak HTTP/1.1")
-	issuer := flag.String("issuer", "", "with -http: require a token, from the authorization server at this `URL`")
-	socket := flag.String("socket", "", "with -http: listen on the unix socket at `PATH`")
 	flag.Parse()
-	var err error
-	if *overHTTP {
-		err = serveSockets(&server, *issuer, *socket)
-	} else {
-		err = serveStdio(&server)
-	}
-	if err != nil {
+	pipes := stdio{bufio.NewWriterSize(os.Stdout, 64<<10)}
+	if err := new(wire.Splitter).Each(pipes, func(message []byte) { server.Handle(message, pipes) }); err != nil {
 		log.Fatal(err)
 	}
-}
-
-func serveStdio(server *wire.Server) error {
-	pipes := stdio{bufio.NewWriterSize(os.Stdout, 64<<10)}
-	return new(wire.Splitter).Each(pipes, func(message []byte) { server.Handle(message, pipes) })
 }
 
 // stdio gathers what is written until it is time to read again.

@@ -4,13 +4,10 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
-	"net/http/httputil"
 	"slices"
-	"strconv"
 )
 
 // Field returns the string or number after the first key, such as `"method":`, or nil.
@@ -71,49 +68,4 @@ func (s *Splitter) Each(r io.Reader, each func(message []byte)) error {
 			return err
 		}
 	}
-}
-
-// A Head is what the benchmark needs of an HTTP/1.1 request's head.
-type Head struct {
-	Line       string
-	Authorized bool
-	length     int64
-	chunked    bool
-}
-
-// ReadHead reads up to the body.
-func ReadHead(r *bufio.Reader) (Head, error) {
-	var head Head
-	for {
-		line, err := r.ReadSlice('\n')
-		line = bytes.TrimSpace(line)
-		if err != nil || len(line) == 0 && head.Line != "" {
-			return head, err
-		}
-		if head.Line == "" { // Empty until then, past the line that ends a chunked body.
-			head.Line = string(line)
-			continue
-		}
-		name, value, _ := bytes.Cut(line, []byte(": "))
-		is := func(want string) bool { return len(name) == len(want) && bytes.EqualFold(name, []byte(want)) }
-		switch {
-		case is("Content-Length"):
-			head.length, err = strconv.ParseInt(string(value), 10, 64)
-			if err != nil {
-				return head, err
-			}
-		case is("Transfer-Encoding"):
-			head.chunked = true
-		case is("Authorization"):
-			head.Authorized = true
-		}
-	}
-}
-
-// Body returns the body that follows the head in r.
-func (h Head) Body(r *bufio.Reader) io.Reader {
-	if h.chunked {
-		return httputil.NewChunkedReader(r)
-	}
-	return io.LimitReader(r, h.length)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -62,7 +63,7 @@ func (s *Server) Handle(message []byte, out Output) bool {
 	case string(method) == `"initialize"` && s.Modern:
 		refuse(out, id, -32022, `"unsupported version","data":{"supported":["`+Modern+`"],"requested":"`+Legacy+`"}`)
 	case string(method) == `"initialize"`:
-		out.Respond(http.StatusOK, s.opening(id), fmt.Appendf(nil, `"protocolVersion":%s,"capabilities":{"tools":{}},"serverInfo":%s}}`,
+		out.Respond(http.StatusOK, s.opening(id), fmt.Appendf(nil, `"protocolVersion":%s,"capabilities":{"tools":{"listChanged":true}},"serverInfo":%s}}`,
 			Field(message, `"protocolVersion":`), identity))
 	case string(method) == `"ping"`:
 		out.Respond(http.StatusOK, s.opening(id), []byte("}}"))
@@ -146,8 +147,14 @@ func (s *Server) makeList() {
 	s.list = append(s.list, `"tools":[`+strings.Join(names, ",")+`]}}`...)
 }
 
-// ServeHTTP answers through net/http. It cannot serve a legacy "ask", which outlasts Handle.
+// ServeHTTP answers as a stateless server does, with no session. A legacy one holds a listening
+// stream open, and says nothing on it.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet && !s.Modern {
+		(&handlerOutput{w: w}).Send()
+		<-r.Context().Done()
+		return
+	}
 	if r.Method != http.MethodPost {
 		w.WriteHeader(http.StatusMethodNotAllowed)
 		return
@@ -157,29 +164,58 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, err := body.ReadFrom(r.Body); err != nil {
 		return
 	}
-	if !s.Handle(body.Bytes(), &handlerOutput{w: w}) {
+	out := &handlerOutput{w: w, responded: make(chan struct{})}
+	switch {
+	case s.Modern && lacksModernHeaders(r.Header, body.Bytes()):
+		refuse(out, Envelope(body.Bytes(), `"id":`), -32020, `"the headers do not match the body"`)
+	case s.Handle(body.Bytes(), out):
+		<-out.responded // A call that has asked a question is finished by the request with the answer.
+	default:
 		w.WriteHeader(http.StatusAccepted)
 	}
 }
 
+// lacksModernHeaders reports a modern request that a real server would refuse for its headers.
+func lacksModernHeaders(header http.Header, message []byte) bool {
+	method := string(bytes.Trim(Envelope(message, `"method":`), `"`))
+	if Envelope(message, `"id":`) == nil || method == "initialize" {
+		return false
+	}
+	return header.Get("Mcp-Protocol-Version") != Modern || header.Get("Mcp-Method") != method ||
+		method == "tools/call" && header.Get("Mcp-Name") == ""
+}
+
 type handlerOutput struct {
 	w         http.ResponseWriter
+	responded chan struct{}
+
+	mu        sync.Mutex
 	streaming bool
 }
 
 func (o *handlerOutput) Send(parts ...[]byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.streaming = true
 	o.w.Header().Set("Content-Type", "text/event-stream")
-	o.write(Event(parts))
+	o.write(event(parts))
 	o.w.(http.Flusher).Flush()
 }
 
 func (o *handlerOutput) Respond(status int, parts ...[]byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	defer close(o.responded)
 	if o.streaming {
-		o.write(Event(parts))
+		o.write(event(parts))
 		return
 	}
+	length := 0
+	for _, part := range parts {
+		length += len(part)
+	}
 	o.w.Header().Set("Content-Type", "application/json")
+	o.w.Header().Set("Content-Length", strconv.Itoa(length))
 	o.w.WriteHeader(status)
 	o.write(parts)
 }
@@ -190,8 +226,8 @@ func (o *handlerOutput) write(parts [][]byte) {
 	}
 }
 
-// Event frames a message for an event stream; no message gives a comment.
-func Event(parts [][]byte) [][]byte {
+// event frames a message for an event stream; no message gives a comment.
+func event(parts [][]byte) [][]byte {
 	if len(parts) == 0 {
 		return [][]byte{[]byte(":\n\n")}
 	}
