@@ -26,7 +26,11 @@ func readURL(c *invocation, args []string) (*url.URL, error) {
 		return nil, usageError("%s takes one URL, but got %d arguments", c.name, len(args)).
 			WithHint("a local server's command goes after \"--\", as in \"mcp-bridge connect -- COMMAND [ARG...]\"")
 	}
-	target, err := url.Parse(strings.TrimSpace(args[0]))
+	address, err := expand("the URL", args[0], c.env)
+	if err != nil {
+		return nil, err
+	}
+	target, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, usageError("the URL must start with https:// or http://, and name a host").WithHint("mcp-bridge %s https://mcp.example.com/mcp", c.name)
 	}
@@ -39,7 +43,7 @@ func (o *remoteOptions) addHeader(line string, env environment) error {
 	if !found || !httpguts.ValidHeaderFieldName(name) {
 		return usageError("a --header is not in the form 'Name: value'").WithHint(headerHint)
 	}
-	value, err := expand(name, value, env)
+	value, err := expand("--header "+name, value, env)
 	value = strings.TrimSpace(value)
 	switch {
 	case err != nil:
@@ -53,8 +57,9 @@ func (o *remoteOptions) addHeader(line string, env environment) error {
 	return nil
 }
 
-// expand replaces ${VAR}. A bare $ stays, since tokens can hold one.
-func expand(header, text string, env environment) (string, error) {
+// expand replaces ${VAR} in the text of the argument that place names, so that a key need not be on
+// the command line. A bare $ stays, since tokens can hold one.
+func expand(place, text string, env environment) (string, error) {
 	before, rest, opened := strings.Cut(text, "${")
 	variable, after, closed := strings.Cut(rest, "}")
 	if !opened || !closed {
@@ -62,9 +67,9 @@ func expand(header, text string, env environment) (string, error) {
 	}
 	value := env.get(variable)
 	if value == "" {
-		return "", usageError("--header %s uses the variable %q, which is not set or is empty", header, variable).
-			WithHint("set it under \"env\" in the client's config entry")
+		return "", usageError("%s uses the variable %q, which is not set or is empty", place, variable).
+			WithHint("set it under \"env\" in the client's config entry, or in an --env-file")
 	}
-	after, err := expand(header, after, env)
+	after, err := expand(place, after, env)
 	return before + value + after, err
 }

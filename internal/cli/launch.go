@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge/child"
+	"mcp-bridge/internal/cli/check"
 	"mcp-bridge/internal/cli/clientconfig"
 	"mcp-bridge/internal/cli/shared"
 )
@@ -20,20 +21,32 @@ var ownVariables = []string{tokenVariable, clientSecretVariable, shared.Variable
 
 // launchOptions say how a stdio server is run.
 type launchOptions struct {
-	ours        []string // the bridge's variables
-	env         []string // from --env
+	envFiles    []string
+	envNames    []string // from --env NAME
+	env         []string // from --env NAME=VALUE
 	cleanEnv    bool
 	dir         string
 	grace       time.Duration
 	quoteStderr bool   // with --watch, whose user needs to see why new code does not start
 	token       string // serve's, once it is known and if callers need it; no server gets it under any name
+
+	ours   environment // the bridge's, with the variables of envFiles
+	byName []string    // envNames, with their values
+	// keepsAll turns off the choosing of variables. A remote server inherits none, and the
+	// background of --shared was started with just those that its copy chose.
+	keepsAll bool
 }
 
 func (o *launchOptions) flags() []cli.Flag {
+	return append(o.commandFlags(), envFileFlag(&o.envFiles))
+}
+
+// commandFlags returns the flags that mean nothing for a remote server.
+func (o *launchOptions) commandFlags() []cli.Flag {
 	return []cli.Flag{
-		repeatable(o.addVariable, cli.GenericFlag{Name: "env",
-			Usage: "set `NAME=VALUE` in the server's environment"}),
-		&cli.BoolFlag{Name: "clean-env", Category: processHeading, Destination: &o.cleanEnv,
+		repeatable(o.addVariable, cli.GenericFlag{Name: "env", Category: variablesHeading,
+			Usage: "pass the variable `NAME` on to the server, or set it with NAME=VALUE"}),
+		&cli.BoolFlag{Name: "clean-env", Category: variablesHeading, Destination: &o.cleanEnv,
 			Usage: "pass on only the variables that any program needs, such as PATH and HOME"},
 		&cli.StringFlag{Name: "dir", Category: processHeading, Destination: &o.dir,
 			Usage: "run the server in `DIR`"},
@@ -43,18 +56,39 @@ func (o *launchOptions) flags() []cli.Flag {
 }
 
 func (o *launchOptions) addVariable(variable string) error {
-	if strings.IndexByte(variable, '=') < 1 {
-		return usageError("an --env is not in the form NAME=VALUE").WithHint("write it as --env API_KEY=\"$API_KEY\"")
+	name, _, hasValue := strings.Cut(variable, "=")
+	switch {
+	case name == "":
+		return usageError("an --env has no name").WithHint("write it as --env NAME, or as --env NAME=VALUE")
+	case hasValue:
+		o.env = append(o.env, variable)
+	default:
+		o.envNames = append(o.envNames, name)
 	}
-	o.env = append(o.env, variable)
 	return nil
 }
 
+// read also adds the variables of --env-file to c.env.
 func (o *launchOptions) read(c *invocation) error {
-	o.ours = c.env.variables
 	o.quoteStderr = c.IsSet("watch")
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
+	}
+	if c.env.get(shared.Variable) != "" { // by now a file may have changed, or have been a pipe
+		o.ours, o.keepsAll = c.env, true
+		return nil
+	}
+	if err := c.env.readFiles(o.envFiles); err != nil {
+		return err
+	}
+	o.ours = c.env
+	for _, name := range o.envNames {
+		value, isSet := c.env.lookup(name)
+		if !isSet {
+			return usageError("--env names the variable %q, which is not set", check.Redact(name)).
+				WithHint("set it in the client's entry or in an --env-file; a value that is no secret can be written as --env NAME=VALUE")
+		}
+		o.byName = append(o.byName, name+"="+value)
 	}
 	return nil
 }
@@ -67,12 +101,39 @@ func (o *launchOptions) command(args []string) child.Command {
 	}
 }
 
-// inherited returns those of our own variables that a server gets.
+// inherited returns every variable whose value reaches the server and is not on the command line:
+// those of our own that it may have, and those that --env-file and --env NAME give it.
+// For a remote server, it returns all that ${VAR} may name.
 func (o *launchOptions) inherited() []string {
-	return slices.DeleteFunc(slices.Clone(o.ours), func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		name = strings.ToUpper(name)
-		holdsToken := len(o.token) >= 8 && strings.Contains(value, o.token) // a very short one would match by chance
-		return slices.Contains(ownVariables, name) || holdsToken || o.cleanEnv && !clientconfig.IsBasic(name)
+	kept := slices.DeleteFunc(slices.Clone(o.ours.variables), func(variable string) bool {
+		return o.withholds(variable) || o.cleanEnv && !o.keepsAll && !clientconfig.IsBasic(nameOf(variable))
 	})
+	return lastOfEachName(append(kept, o.given()...))
+}
+
+// given returns the variables of --env-file and --env NAME, which also pass --clean-env.
+func (o *launchOptions) given() []string {
+	return append(slices.DeleteFunc(slices.Clone(o.ours.fromFiles), o.withholds), o.byName...)
+}
+
+// givenNames returns the names that [shared.Entry] has to keep, whatever they look like.
+func (o *launchOptions) givenNames() (names []string) {
+	variables := o.given()
+	if o.keepsAll {
+		variables = o.inherited()
+	}
+	for _, variable := range variables {
+		names = append(names, nameOf(variable))
+	}
+	return names
+}
+
+// withholds reports whether a variable is the bridge's own.
+func (o *launchOptions) withholds(variable string) bool {
+	name, value, _ := strings.Cut(variable, "=")
+	if o.keepsAll {
+		return name == shared.Variable
+	}
+	holdsToken := len(o.token) >= 8 && strings.Contains(value, o.token) // a very short one would match by chance
+	return slices.Contains(ownVariables, strings.ToUpper(name)) || holdsToken
 }

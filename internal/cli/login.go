@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,16 +39,20 @@ func logoutCommand() command {
 
 // accountOptions are those of login and logout.
 type accountOptions struct {
-	remote  remoteOptions
-	logging logOptions
-	do      func(context.Context, *oauth.Transport, *accountOptions) error
+	envFiles []string
+	remote   remoteOptions
+	logging  logOptions
+	do       func(context.Context, *oauth.Transport, *accountOptions) error
 }
 
 func (o *accountOptions) flags() []cli.Flag {
-	return slices.Concat(o.remote.flags(), o.logging.flags())
+	return slices.Concat(o.remote.flags(), o.logging.flags(), []cli.Flag{envFileFlag(&o.envFiles)})
 }
 
 func (o *accountOptions) read(c *invocation) error {
+	if err := c.env.readFiles(o.envFiles); err != nil {
+		return err
+	}
 	err := o.remote.read(c, c.args)
 	if instead := o.remote.signIn.insteadOfOAuth(c); err == nil && instead != "" {
 		return usageError("%s is for OAuth, and %s takes the place of that", c.name, instead).WithHint("leave it out here, or just run connect")
@@ -76,12 +81,7 @@ func (o *signInOptions) variablesForEntry() map[string]string {
 	if movedByXDG || os.Getenv("MCP_BRIDGE_HOME") != "" {
 		env["MCP_BRIDGE_HOME"] = home
 	}
-	if o.idFromEnv {
-		env[clientIDVariable] = o.ClientID
-	}
-	if o.SecretFromEnv {
-		env[clientSecretVariable] = "YOUR_SECRET"
-	}
+	maps.Copy(env, o.fromShell)
 	return env
 }
 

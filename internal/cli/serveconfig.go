@@ -11,7 +11,7 @@ import (
 
 // configOptions says what the flags add to each entry of a config file.
 func (o *launchOptions) configOptions() clientconfig.Options {
-	return clientconfig.Options{Dir: o.dir, Inherited: o.inherited(), Env: o.env}
+	return clientconfig.Options{Dir: o.dir, Inherited: o.inherited(), Env: append(o.given(), o.env...), FromFiles: o.ours.fromFiles}
 }
 
 // addConfig offers each stdio server of a client's config file. It starts none.

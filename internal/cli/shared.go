@@ -20,7 +20,7 @@ func (o *connectOptions) runShared(stop, abort context.Context) error {
 	if err != nil {
 		return err
 	}
-	entry := shared.Entry{Version: currentVersion(), Dir: dir, Args: os.Args[1:], Env: o.target.launch.inherited()}
+	entry := shared.Entry{Version: currentVersion(), Dir: dir, Args: os.Args[1:], Env: o.target.launch.inherited(), Given: o.target.launch.givenNames()}
 	socket, done, err := shared.Role(entry)
 	switch {
 	case done: // we were only the go-between that starts the background

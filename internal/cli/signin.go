@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ const (
 type signInOptions struct {
 	oauth.Config
 	noOAuth   bool
-	idFromEnv bool // the client's id was not given as a flag
+	fromShell map[string]string // the client's variables that no flag or file gave, fit to print
 }
 
 func (o *signInOptions) flags() []cli.Flag {
@@ -47,7 +48,7 @@ func (o *signInOptions) oauthFlags() []cli.Flag {
 		&cli.StringFlag{Name: "client-id", Category: signInHeading, Destination: &o.ClientID,
 			Usage: "use the client `ID` that you registered; also " + clientIDVariable},
 		&cli.StringFlag{Name: "client-secret", Category: signInHeading, Destination: &o.ClientSecret,
-			Usage: "that client's `SECRET`; also " + clientSecretVariable + ", with --issuer"},
+			Usage: "that client's `SECRET`, best given as '${VAR}'; also " + clientSecretVariable + ", with --issuer"},
 		&cli.StringFlag{Name: "client-metadata-url", Category: signInHeading, Destination: &o.ClientMetadataURL,
 			Usage: "use the client ID metadata document at `URL`, where the issuer takes one"},
 		repeatable(o.addScopes, cli.GenericFlag{Name: "scope", Category: signInHeading,
@@ -91,7 +92,11 @@ func (o *signInOptions) insteadOfOAuth(c *invocation) string {
 	return o.ownCredentials()
 }
 
-func (o *signInOptions) read(c *invocation) error {
+func (o *signInOptions) read(c *invocation) (err error) {
+	o.ClientSecret, err = expand("--client-secret", o.ClientSecret, c.env)
+	if err != nil {
+		return err
+	}
 	o.readClientVariables(c.env)
 	o.Env = signInEnvironment(o.Config)
 	if home, err := stateHome(); err == nil { // a server that needs no sign-in needs no home
@@ -113,13 +118,17 @@ func (o *signInOptions) read(c *invocation) error {
 // passed over where it is plainly not for this entry: there is no client, or another one.
 func (o *signInOptions) readClientVariables(env environment) {
 	id, secret := env.get(clientIDVariable), env.get(clientSecretVariable)
+	o.fromShell = map[string]string{}
 	if o.ClientID == "" && id != "" {
-		o.ClientID, o.idFromEnv = id, true
+		o.ClientID = id
+		o.fromShell[clientIDVariable] = id
 	}
 	forThisClient := o.ClientID != "" && (id == "" || id == o.ClientID)
 	if o.ClientSecret == "" && secret != "" && forThisClient {
 		o.ClientSecret, o.SecretFromEnv = secret, true
+		o.fromShell[clientSecretVariable] = "YOUR_SECRET"
 	}
+	maps.DeleteFunc(o.fromShell, func(name, _ string) bool { return env.isFromFile(name) })
 }
 
 // signInEnvironment keeps our secrets from the browser and the token command. The command

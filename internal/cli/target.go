@@ -51,7 +51,11 @@ func (t *target) read(c *invocation, args []string) error {
 		t.command = t.launch.command(args[1:])
 		return cmp.Or(c.refuse("--%s does not apply to a command", leaveOut, new(remoteOptions).flags()), checkProgram(c.name, args[1]), err)
 	}
-	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).flags(), new(processOptions).flags(c.name))
+	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).commandFlags(), new(processOptions).flags(c.name))
+	t.launch.keepsAll = true
+	if err := t.launch.read(c); err != nil { // which reads the files that a header may need
+		return cmp.Or(needless, err)
+	}
 	if len(args) == 1 && strings.HasPrefix(args[0], "unix:") {
 		return cmp.Or(t.remote.readSocket(c, strings.TrimPrefix(args[0], "unix:")), needless)
 	}

@@ -21,10 +21,10 @@ const reference = `(\$\{[^}:]*(:[^-}][^}]*|:-)?\}|\{(env|file):[^}]*\}|(?-i:\$[A
 // braced matches a variable that may hold a slash, at which a URL is not to be cut.
 const braced = `(?:\$\{|\{file:)[^}]*\}`
 
-// In noSecret, "-}" is what follows the colon of ${API_KEY:-}.
+// In noSecret, "-}" is what follows the colon of ${API_KEY:-}, and "$(pass" is a shell that runs a command.
 var (
 	secretName  = lazy(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|bearer|(api|access|private|secret)_?key|(^|[-_.])(key|pat|pass|pwd?|licen[sc]e|auth|sig|auth[-_]header))$`)
-	noSecret    = lazy(`(?i)^(|-\}|true|false|none|~?[./].*|[a-z]:\\.*|((bearer|basic|token) +)?(` + reference + `|<secret>))$`)
+	noSecret    = lazy(`(?i)^(|-\}|\$\([a-z/.-]+|true|false|none|~?[./].*|[a-z]:\\.*|((bearer|basic|token) +)?(` + reference + `|<secret>))$`)
 	knownToken  = lazy(`\b(gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_(live|test)_|AKIA|AIza|eyJ)[\w.-]{16,}`)
 	urlPassword = lazy(`(://[^/\s:@]*:)([^/\s]+)@`)
 	namedValue  = lazy(`([\w.-]+)("?\s*[=:]\s*"?)((?:(?i:bearer|basic|token) +)?(?:\$?\{[^}]*\}|[^\s&"',;?]+))`)

@@ -54,11 +54,12 @@ type Client struct {
 	exportsFolders bool     // a server's environment has the folders that its variables name
 
 	// The environment that it passes on.
-	passes           func(name, value string) bool // nil stands for the basic variables
-	alsoPassed       string                        // lists variables that are passed in any case
-	neverPassed      string                        // lists variables that are not
-	refusedVariables []string                      // an entry cannot set these
-	appendsPath      bool                          // an entry's PATH is added to the inherited one
+	passes           func(name, value string) bool  // nil stands for the basic variables
+	alsoPassed       string                         // lists variables that are passed in any case
+	neverPassed      string                         // lists variables that are not
+	refusedVariables []string                       // an entry cannot set these
+	appendsPath      bool                           // an entry's PATH is added to the inherited one
+	parseEnvFile     func(string) ([]string, error) // nil stands for the rules of --env-file
 }
 
 // A Role is what a key of an entry means.

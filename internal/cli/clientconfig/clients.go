@@ -3,6 +3,8 @@ package clientconfig
 import (
 	"slices"
 	"strings"
+
+	"mcp-bridge/internal/cli/envfile"
 )
 
 // Clients returns the clients whose files are known. Of those that share a file's name, the
@@ -64,7 +66,7 @@ func Clients() []*Client {
 		variables:    editorVariables,
 	}, {
 		Name:         "VS Code",
-		Source:       "microsoft/vscode, extHostMcpNode.ts; microsoft/vscode-docs, mcp-configuration.md",
+		Source:       "microsoft/vscode, extHostMcpNode.ts and envfile.ts; microsoft/vscode-docs, mcp-configuration.md",
 		userFiles:    []string{"$CONFIG/Code*/User/mcp.json", "$CONFIG/Code*/User/profiles/*/mcp.json"},
 		projectFiles: []string{".vscode/mcp.json", ".vscode/*.json"},
 		otherFiles:   []string{"User/mcp.json"},
@@ -73,7 +75,7 @@ func Clients() []*Client {
 		variables: append(slices.Clone(editorVariables), "~", "${workspaceRoot}", "${input:NAME}",
 			"${config:NAME}", "${command:NAME}", "${workspaceFolder:NAME}"),
 		runsInProject: true,
-		passes:        allBut(), appendsPath: true,
+		passes:        allBut(), appendsPath: true, parseEnvFile: envfile.ParseAsVSCode,
 	}, {
 		Name:         "Codex",
 		Source:       "openai/codex, config/src/mcp_types.rs and rmcp-client/src/utils.rs; @openai/codex 0.177.4, run",

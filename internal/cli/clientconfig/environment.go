@@ -7,12 +7,29 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"mcp-bridge/internal/cli/envfile"
 )
+
+// lookupEnv finds a variable that an entry names.
+func (r *resolver) lookupEnv(name string) (value string, isSet bool) {
+	for _, variable := range slices.Backward(r.options.FromFiles) {
+		if other, value, _ := strings.Cut(variable, "="); sameVariable(other, name) {
+			return value, true
+		}
+	}
+	return os.LookupEnv(name)
+}
+
+func (r *resolver) getenv(name string) string {
+	value, _ := r.lookupEnv(name)
+	return value
+}
 
 // checkForwarded only has doubts, since the client leaves such a variable out and goes on.
 func (r *resolver) checkForwarded() {
 	for _, name := range r.entry.Forwarded {
-		if _, isSet := os.LookupEnv(name.Text); !isSet {
+		if _, isSet := r.lookupEnv(name.Text); !isSet {
 			fault := unsetFault(name.Text)
 			r.fault(Doubtful, fault.Code, name.Path, fault.Cause, fault.Fix)
 		}
@@ -24,8 +41,8 @@ func (r *resolver) resolveEnv() {
 	e := r.entry
 	r.Env = slices.DeleteFunc(append([]string{}, r.options.Inherited...), func(variable string) bool { return !r.inherits(variable) })
 	for _, name := range e.Forwarded {
-		value := cmp.Or(os.Getenv(name.Text), r.options.StandIn)
-		if _, isSet := os.LookupEnv(name.Text); isSet || value != "" {
+		value := cmp.Or(r.getenv(name.Text), r.options.StandIn)
+		if _, isSet := r.lookupEnv(name.Text); isSet || value != "" {
 			r.set(name.Text, value)
 		}
 	}
@@ -99,21 +116,23 @@ func (r *resolver) remove(name string) (value string) {
 	return value
 }
 
-var envFileLine = lazy(`(?m)^[ \t\x{FEFF}]*(?:export +)?([\w.-]+)[ \t]*=(?:[ \t]*"([^"]*)"|[ \t]*'([^']*)'|(.*?))(?:[ \t]+#.*)?[ \t\r]*$`)
-
-// readEnvFile reads lines of NAME=VALUE, with an optional "export", quotes and comments.
-// It expands no variables, so that a password keeps its dollar signs.
-func (r *resolver) readEnvFile() (env []string) {
+// readEnvFile returns the variables of the entry's envFile.
+func (r *resolver) readEnvFile() []string {
 	path := r.expand(r.entry.EnvFile)
 	if path == "" || HoldsVariable(path) {
 		return nil // a variable with no value is a fault already
 	}
-	text, err := readSmall(resolvePath(r.base, path))
+	text, err := envfile.ReadSmall(resolvePath(r.base, path))
 	if err != nil {
 		r.fault(Unsure, "missing-path", r.entry.EnvFile.Path, err.Error(), `create the file, or correct "envFile"`)
 	}
-	for _, m := range envFileLine().FindAllStringSubmatch(text, -1) {
-		env = append(env, m[1]+"="+strings.ReplaceAll(m[2], `\n`, "\n")+m[3]+strings.TrimSpace(m[4]))
+	parse := envfile.Parse
+	if r.client.parseEnvFile != nil {
+		parse = r.client.parseEnvFile
+	}
+	env, err := parse(text)
+	if err != nil {
+		r.fault(Doubtful, "env-file", r.entry.EnvFile.Path, fmt.Sprintf("in its envFile, %v, and is passed over", err), "write it as NAME=VALUE")
 	}
 	return env
 }

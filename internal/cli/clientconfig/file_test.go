@@ -124,7 +124,7 @@ func TestResolve(t *testing.T) {
 	project := filepath.Dir(filepath.Dir(f.Path))
 	write(t, filepath.Join(project, ".env"), "\uFEFFA=1\nP=p$ss#1\r\n# no=1\r\nexport B = \"x # y\\nz\" # why\r\nC='q'\nD=\nE= a b # c\nF= # fill in")
 	got := f.Entries[0].Resolve(Options{Inherited: []string{"G=1", "H=1", "I=1"}, Env: []string{"C=flag", "I=flag"}})
-	want := []string{"H=1", "I=flag", "P=p$ss#1", "B=x # y\nz", "C=q", "D=", "E=a b", "F=", "A=1.0"}
+	want := []string{"H=1", "I=flag", "P=p$ss", "B=x # y\nz", "C=q", "D=", "E=a b", "F=", "A=1.0"}
 	if got.Err() != nil || !slices.Equal(got.Env, want) || got.Dir != filepath.Join(project, "sub") {
 		t.Errorf("got %q in %s, %v; want %q", got.Env, got.Dir, got.Err(), want)
 	}

@@ -14,7 +14,8 @@ import (
 type Options struct {
 	Dir       string   // --dir: where a server runs by default, and the project of a file that has none
 	Inherited []string // the most that a server may inherit, as NAME=VALUE
-	Env       []string // --env; an entry's own variables win
+	Env       []string // --env and --env-file; an entry's own variables win
+	FromFiles []string // --env-file; an entry may name these as it names our own
 
 	// StandIn, if set, takes the place of each variable that has no value here.
 	StandIn string
@@ -133,6 +134,6 @@ func (r *resolver) resolveRemote() {
 		r.Headers[header.Name] = r.expand(header)
 	}
 	for _, header := range r.entry.NamedHeaders {
-		r.Headers[header.Name] = os.ExpandEnv(header.Text)
+		r.Headers[header.Name] = os.Expand(header.Text, r.getenv)
 	}
 }

@@ -3,11 +3,11 @@ package clientconfig
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"mcp-bridge/internal/cli/envfile"
 )
 
 // anyVariable matches the syntax of every client. A row's forms say which of it counts.
@@ -86,7 +86,7 @@ func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 	case "${NAME}", "$NAME", "${env:NAME}", "{env:NAME}":
 		return r.fromEnvironment(in, v)
 	case "${file:NAME}", "{file:NAME}":
-		text, err := readSmall(resolvePath(filepath.Dir(r.entry.file.abs), untilde(v.name)))
+		text, err := envfile.ReadSmall(resolvePath(filepath.Dir(r.entry.file.abs), untilde(v.name)))
 		if err != nil {
 			return "", &Fault{Weight: Unsure, Code: "missing-path", Cause: err.Error(), Fix: "create the file, or correct its path"}
 		}
@@ -113,7 +113,7 @@ func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 // fromEnvironment counts a missing value as a fault: a server must not get "${TOKEN}" for its token.
 // It is never Fatal, since the client's environment need not be ours.
 func (r *resolver) fromEnvironment(in Value, v variable) (string, *Fault) {
-	value, isSet := os.LookupEnv(v.name)
+	value, isSet := r.lookupEnv(v.name)
 	switch {
 	case v.hasFallback && (!isSet || value == "" && r.client.emptyIsUnset):
 		return v.fallback, nil
@@ -150,13 +150,15 @@ func (f *File) hasInput(id string) bool {
 	return false
 }
 
-// commandExpands reports whether an argument names one of the entry's own variables. The command
-// may expand that itself, as connect does in --header.
+// commandExpands reports whether an argument names one of the entry's own variables, or one that may be
+// in a file of the entry's. The command may expand that itself, as connect does in --header.
 func (r *resolver) commandExpands(in Value, v variable) bool {
 	e := r.entry
+	namesEnvFile := func(arg Value) bool { return strings.HasPrefix(arg.Text, "--env-file") }
 	return slices.ContainsFunc(e.Args, func(arg Value) bool { return slices.Equal(arg.Path, in.Path) }) &&
 		(slices.ContainsFunc(e.Env, func(own Value) bool { return own.Name == v.name }) ||
-			slices.ContainsFunc(e.Forwarded, func(own Value) bool { return own.Text == v.name }))
+			slices.ContainsFunc(e.Forwarded, func(own Value) bool { return own.Text == v.name }) ||
+			e.EnvFile.Text != "" || slices.ContainsFunc(e.Args, namesEnvFile))
 }
 
 // checkForeign records another client's syntax, which stays text. Without the dollar and braces,
@@ -172,19 +174,4 @@ func (r *resolver) checkForeign(in Value, v variable) {
 		cause, fix = fmt.Sprintf("%s does not know the way that %s writes a variable", r.client.Name, setting), "name a variable as "+reference
 	}
 	r.fault(Doubtful, "variable-syntax", in.Path, cause, fix)
-}
-
-// readSmall reads a file that an entry names, which may be any file at all.
-func readSmall(path string) (string, error) {
-	const limit = 1 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if len(text) > limit {
-		return "", fmt.Errorf("%s is larger than 1 MiB", path)
-	}
-	return string(text), err
 }

@@ -199,7 +199,7 @@ func (c *Copy) explainSiblings() {
 			_, _ = f.Close(), json.Unmarshal(f.greeting, &theirs) // a damaged one differs in all
 			c.log.Info("another copy of this entry has a server process of its own, because their environments differ",
 				"variables", strings.Join(digestsOf(c.entry.environment()).differences(theirs), ","),
-				"hint", "give them the same values, or use --clean-env and --env")
+				"hint", "give them the same values, or use --clean-env, with --env NAME for each variable that the server needs")
 		}
 	}
 }

@@ -33,13 +33,15 @@ type Entry struct {
 	Dir     string   // the working folder
 	Args    []string // the bridge's own: its flags, and the server's command
 	Env     []string // what the server would inherit
+	Given   []string // the names in Env that a flag asks for, which are kept even if they seem to name a window
 }
 
 // environment returns what the background, and so the server, inherits.
 func (e Entry) environment() []string {
 	return slices.DeleteFunc(slices.Clone(e.Env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name == "" || slices.Contains(windowVariables, name) // Windows keeps each drive's folder as "=C:"
+		namesWindow := slices.Contains(windowVariables, name) && !slices.Contains(e.Given, name)
+		return name == "" || namesWindow // Windows keeps each drive's folder as "=C:"
 	})
 }
 
