@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/shell"
 )
 
 const commandTimeout = 2 * time.Minute
@@ -21,7 +22,7 @@ const commandTimeout = 2 * time.Minute
 func (cfg *Config) runTokenCommand(ctx context.Context) (*token, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	cmd := shellCommand(ctx, cfg.TokenCommand)
+	cmd := shell.Command(ctx, cfg.TokenCommand)
 	cmd.Env, cmd.Stderr = cfg.Env, cfg.Prompt
 	cmd.WaitDelay = time.Second // an agent that it starts may keep the pipe open
 	out, err := cmd.Output()

@@ -3,15 +3,9 @@
 package oauth
 
 import (
-	"context"
-	"os/exec"
 	"runtime"
 	"syscall"
 )
-
-func shellCommand(ctx context.Context, command string) *exec.Cmd {
-	return exec.CommandContext(ctx, "/bin/sh", "-c", command)
-}
 
 func systemOpener() []string {
 	if runtime.GOOS == "darwin" {

@@ -1,18 +1,6 @@
 package oauth
 
-import (
-	"context"
-	"os/exec"
-	"syscall"
-)
-
-// shellCommand writes the command line itself, because cmd.exe does not
-// undo the quoting that os/exec applies.
-func shellCommand(ctx context.Context, command string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "cmd.exe")
-	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /d /s /c "` + command + `"`}
-	return cmd
-}
+import "syscall"
 
 func systemOpener() []string { return []string{"rundll32.exe", "url.dll,FileProtocolHandler"} }
 
