@@ -113,7 +113,7 @@ type paramWalk struct {
 	err    error // why they are invalid
 }
 
-// schema visits a schema or an array of them. path is nil where the value is not reached
+// schema visits a schema and those inside it. path is nil where the schema is not reached
 // through "properties" alone.
 func (w *paramWalk) schema(schema JSON, path []string, depth int) {
 	if depth > maxSchemaDepth {
@@ -122,26 +122,19 @@ func (w *paramWalk) schema(schema JSON, path []string, depth int) {
 		}
 		return
 	}
-	for item := range schema.Items() {
-		w.schema(item, nil, depth+1)
-	}
 	for keyword, value := range schema.Members() {
-		switch keyword {
-		case annotation:
+		if keyword == annotation {
 			if err := w.add(value.Text(), schema.Get("type"), path); err != nil {
 				w.err = err
 			}
-		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
-			for name, sub := range value.Members() {
-				var subPath []string
-				if keyword == "properties" && path != nil {
-					subPath = append(slices.Clip(path), strings.Clone(name))
-				}
-				w.schema(sub, subPath, depth+1)
+			continue
+		}
+		for name, sub := range Subschemas(keyword, value) {
+			var subPath []string
+			if keyword == "properties" && path != nil {
+				subPath = append(slices.Clip(path), strings.Clone(name))
 			}
-		case "const", "default", "enum", "examples": // data, not schemas
-		default:
-			w.schema(value, nil, depth+1)
+			w.schema(sub, subPath, depth+1)
 		}
 	}
 }

@@ -36,25 +36,17 @@ func LegacyTool(tool framing.JSON) framing.JSON {
 
 var booleanSchemas = map[framing.JSON]framing.JSON{"true": "{}", "false": `{"not":{}}`}
 
-// moved returns a schema, or an array of them, with its references pointing to its new place under "result".
+// moved returns a schema with its references pointing to its new place under "result".
 func moved(schema framing.JSON, depth int) framing.JSON {
 	mayRefer := strings.Contains(string(schema), `"$ref"`) || strings.Contains(string(schema), `"$dynamicRef"`)
 	if depth > 64 || !mayRefer || isOwnRoot(schema) {
 		return schema
 	}
-	if schema.IsArray() {
-		return schema.MapItems(func(item framing.JSON) framing.JSON { return moved(item, depth+1) })
-	}
 	return schema.MapMembers(func(keyword string, value framing.JSON) framing.JSON {
-		switch keyword {
-		case "$ref", "$dynamicRef":
+		if keyword == "$ref" || keyword == "$dynamicRef" {
 			return movedReference(value)
-		case "const", "default", "enum", "examples": // data, not schemas
-			return value
-		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions": // names, not keywords
-			return value.MapMembers(func(_ string, named framing.JSON) framing.JSON { return moved(named, depth+1) })
 		}
-		return moved(value, depth+1)
+		return framing.MapSubschemas(keyword, value, func(_ string, sub framing.JSON) framing.JSON { return moved(sub, depth+1) })
 	})
 }
 

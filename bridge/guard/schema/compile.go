@@ -135,24 +135,23 @@ func (s *Schema) addKeyword(n *subschema, k keyword, pointer string, depth int) 
 		}
 		return compiled
 	}
-	form := k.name
+	shape := framing.ShapeOf(k.name)
 	if s.draft7 && k.name == "items" && k.value.IsArray() {
-		form = "prefixItems" // as 2020-12 calls it
+		shape = framing.SchemaList // 2020-12 calls this prefixItems
 	}
-	valid := true
-	switch form {
-	case "not", "if", "then", "else", "items", "additionalItems", "contains", "unevaluatedItems",
-		"additionalProperties", "propertyNames", "unevaluatedProperties":
+	known, valid := true, true
+	switch shape {
+	case framing.OneSchema:
 		k.subs = []*subschema{sub(k.value, "")}
 		s.tracks = s.tracks || strings.HasPrefix(k.name, "unevaluated")
-	case "allOf", "anyOf", "oneOf", "prefixItems":
+	case framing.SchemaList:
 		valid = k.value.IsArray()
-		for item := range k.value.Items() {
-			k.subs = append(k.subs, sub(item, "/"+strconv.Itoa(len(k.subs))))
+		for index, item := range framing.Subschemas(k.name, k.value) {
+			k.subs = append(k.subs, sub(item, "/"+index))
 		}
-	case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
+	case framing.NamedSchemas:
 		valid, k.named = k.value.IsObject(), map[string]*subschema{}
-		for name, item := range k.value.Members() {
+		for name, item := range framing.Subschemas(k.name, k.value) {
 			if k.name != "dependencies" || !item.IsArray() {
 				k.named[name] = sub(item, "/"+escape(name))
 			}
@@ -160,31 +159,42 @@ func (s *Schema) addKeyword(n *subschema, k keyword, pointer string, depth int) 
 				err = s.addPattern(name)
 			}
 		}
-	case "$anchor", "$dynamicAnchor":
-		s.located[n.base+"#"+k.value.Text()] = n
-	case "pattern":
-		valid, err = k.value.IsString(), s.addPattern(k.value.Text())
-	case "type":
-		valid = isType(k.value) || every(k.value, isType)
-	case "required":
-		valid = every(k.value, framing.JSON.IsString)
-	case "$ref", "$dynamicRef":
-		valid = k.value.IsString()
-	case "enum":
-		valid = k.value.IsArray()
-	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
-		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
-		x, ok := exact(k.value)
-		valid = ok && (k.name != "multipleOf" || x.Sign() > 0)
-	case "const", "uniqueItems", "dependentRequired": // any value will do
 	default:
-		return nil
+		known, valid = checkPlainKeyword(k)
 	}
-	if !valid {
+	switch {
+	case !known:
+		return nil
+	case !valid:
 		return fmt.Errorf("%.200q has a value of the wrong form: %.60s", "#"+pointer, k.value)
+	case k.name == "$anchor" || k.name == "$dynamicAnchor":
+		s.located[n.base+"#"+k.value.Text()] = n
+	case k.name == "pattern":
+		err = s.addPattern(k.value.Text())
 	}
 	n.keywords = append(n.keywords, k)
 	return err
+}
+
+// checkPlainKeyword checks the form of a keyword that holds no schema.
+func checkPlainKeyword(k keyword) (known, valid bool) {
+	switch k.name {
+	case "type":
+		return true, isType(k.value) || every(k.value, isType)
+	case "required":
+		return true, every(k.value, framing.JSON.IsString)
+	case "$ref", "$dynamicRef", "pattern":
+		return true, k.value.IsString()
+	case "enum":
+		return true, k.value.IsArray()
+	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
+		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
+		x, ok := exact(k.value)
+		return true, ok && (k.name != "multipleOf" || x.Sign() > 0)
+	case "const", "uniqueItems", "dependentRequired", "$anchor", "$dynamicAnchor": // any value will do
+		return true, true
+	}
+	return false, false
 }
 
 // addPattern needs more than package regexp: zod's pattern for an email address looks ahead.
