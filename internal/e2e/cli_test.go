@@ -2,8 +2,11 @@ package e2e
 
 import (
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -66,4 +69,25 @@ func TestAMistakeBesideASecretDoesNotShowIt(t *testing.T) {
 		kit.Holds(t, stderr, want, "hint:")
 		kit.Lacks(t, stderr, "hunter2")
 	}
+}
+
+// The library that parses flags has defaults that would change each of these.
+func TestRepeatedFlagsKeepTheirValues(t *testing.T) {
+	t.Parallel()
+	headers := make(chan http.Header, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		select {
+		case headers <- req.Header:
+		default:
+		}
+		w.WriteHeader(http.StatusTeapot)
+	}))
+	defer server.Close()
+	_, stderr, status := kit.Run(t, "call", "-H", "X-A: 1,2", server.URL, "--header=X-A: -3", "-H=X-B: --", "--header", "X-B: a=b")
+	if status != 1 || len(headers) == 0 {
+		t.Fatalf("exit status %d: %s", status, stderr)
+	}
+	got := <-headers
+	kit.Equal(t, "X-A", strings.Join(got["X-A"], " and "), "1,2 and -3")
+	kit.Equal(t, "X-B", strings.Join(got["X-B"], " and "), "-- and a=b")
 }
