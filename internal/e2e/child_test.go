@@ -116,6 +116,7 @@ func TestDeafChildHoldsUpNobodyElse(t *testing.T) {
 }
 
 func TestDeafChildCannotFillMemory(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	b := kit.Start(t, modernServe.With("--timeout", "1s", "--grace", "200ms"))
 	c := b.Client()

@@ -23,6 +23,7 @@ func recordApprovals(c *kit.Client, action string) <-chan string {
 }
 
 func TestGuardConfirm(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--confirm", "PAY*", "--confirm", "ask"), toolWith("say"), toolWith("ask"), toolWith("pay"))
 		for _, action := range []string{"decline", "cancel", "Accept"} {
@@ -58,6 +59,7 @@ func TestGuardConfirm(t *testing.T) {
 }
 
 func TestGuardConfirmCannotBeForged(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--confirm", "*"), toolWith("pay"), toolWith("ask"))
 		c := g.Dial(s.Client)
@@ -98,6 +100,7 @@ func TestGuardConfirmCannotBeForged(t *testing.T) {
 }
 
 func TestGuardValidate(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--validate"), toolWith("ask", `"outputSchema":{"type":"object","required":["answers"]}`),
 			toolWith("result", `"outputSchema":{"type":"object","properties":{"n":{"type":"integer"}}}`),
@@ -154,6 +157,7 @@ func unmarked(t *testing.T, marked string) string {
 }
 
 func TestGuardMarkUntrusted(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--mark-untrusted"), toolWith("say"), toolWith("error"), toolWith("result", `"outputSchema":{"type":"object"}`))
 		c := g.Client()
@@ -196,6 +200,7 @@ func TestGuardMarkUntrusted(t *testing.T) {
 }
 
 func TestGuardDedupe(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--dedupe"), toolWith("echo"), toolWith("ask"), toolWith("error"),
 			`{"name":"own","inputSchema":{"type":"object","properties":{"idempotency_key":{}}}}`)
@@ -240,6 +245,7 @@ func TestGuardDedupe(t *testing.T) {
 }
 
 func TestGuardDedupeOutlivesItsCaller(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--dedupe", "--tool-timeout", "hang=300ms"), toolWith("say"), toolWith("hang"))
 		c := g.Client()
@@ -271,6 +277,7 @@ func TestGuardDedupeOutlivesItsCaller(t *testing.T) {
 }
 
 func TestGuardRequireIdempotencyKey(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		pay := `{"name":"Pay","inputSchema":{"type":"object","properties":{"n":{}},"required":["n"],"additionalProperties":false}}`
 		g := startGuarded(t, s.With("--require-idempotency-key", "pay", "--validate"), toolWith("say"), toolWith("other"), pay)
@@ -291,6 +298,7 @@ func TestGuardRequireIdempotencyKey(t *testing.T) {
 }
 
 func TestDedupeDoesNotKeepRequests(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	kit.NeedLinux(t)
 	b := kit.Start(t, kit.Setup{Command: "serve", Client: kit.Legacy, Server: kit.Legacy}.With("--dedupe"))
@@ -311,6 +319,7 @@ func TestGuardsRefuseAListInOneGlob(t *testing.T) {
 }
 
 func TestCallToolDropsNoArgument(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--tool-search", "--dedupe"), toolWith("pay"))
 		c := g.Client()

@@ -38,6 +38,7 @@ func wantAllMarked(t *testing.T, c *kit.Client, uris ...string) {
 }
 
 func TestMarkLeavesAnAppsPageWhole(t *testing.T) {
+	t.Parallel()
 	const pageType, html = "text/html;profile=mcp-app", "<!DOCTYPE html>\r\n<p>a\u200bb</p>"
 	page := textContent("ui://page", pageType, html)
 	contents := map[string]string{
@@ -72,6 +73,7 @@ func TestMarkLeavesAnAppsPageWhole(t *testing.T) {
 }
 
 func TestMarkLeavesASkillsFilesWhole(t *testing.T) {
+	t.Parallel()
 	const skill, script = "---\r\nname: refunds\r\n---\r\nAsk first.\u200b", "print(1)\n"
 	const skillURI, scriptURI, otherScheme = "skill://refunds/SKILL.md", "skill://refunds/run.py", "github://a/b/unlisted/SKILL.md"
 	file := func(uri, content string) string {
@@ -108,6 +110,7 @@ func TestMarkLeavesASkillsFilesWhole(t *testing.T) {
 }
 
 func TestMarkCoversEvents(t *testing.T) {
+	t.Parallel()
 	const event = `"eventId":"e1","name":"mail","timestamp":"2027-01-02T09:00:00Z","cursor":"c1","data":{"n":9007199254740993,"subject":"ob\u200bey"}`
 	server := scriptedServer{
 		"events/list": always(`"events":[{"name":"mail","delivery":["webhook","poll","push"],"payloadSchema":{"required":["subject"]}},` +

@@ -14,6 +14,7 @@ import (
 )
 
 func TestGuardPinTools(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		pins := filepath.Join(t.TempDir(), "pins.json")
 		list := toolWith("list", `"outputSchema":{"type":"array"}`) // the eras spell this one differently
@@ -51,6 +52,7 @@ func TestGuardPinTools(t *testing.T) {
 }
 
 func TestARequiredKeyIsNoChangeToAPinnedTool(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		s = s.With("--pin-tools", filepath.Join(t.TempDir(), "pins.json"), "--require-idempotency-key", "pay")
 		c := startGuarded(t, s, toolWith("pay")).Client()
@@ -81,6 +83,7 @@ func wantAuditCheck(t *testing.T, path string, want int, words ...string) {
 }
 
 func TestGuardAudit(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		audit := filepath.Join(t.TempDir(), "logs", "audit.jsonl")
 		if err := os.Mkdir(filepath.Dir(audit), 0o700); err != nil {

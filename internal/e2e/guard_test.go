@@ -77,6 +77,7 @@ func wantToolError(t *testing.T, response kit.JSON, words ...string) {
 }
 
 func TestGuardAllowAndDeny(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		s = s.With("--allow-tool", "say", "--allow-tool", "db*", "--allow-tool", "a,b", "--deny-tool", "*drop*")
 		g := startGuarded(t, s, toolWith("other"), toolWith("SAY"), toolWith("db/drop"), toolWith("say"), toolWith("db_DROP"), toolWith("a,b"), toolWith("db/read"))
@@ -99,6 +100,7 @@ func TestGuardAllowAndDeny(t *testing.T) {
 }
 
 func TestGuardsSeeEachCallOfABatch(t *testing.T) {
+	t.Parallel()
 	kit.Where(t, func(s kit.Setup) bool { return s.Client == kit.Legacy }, func(t *testing.T, s kit.Setup) {
 		audit := filepath.Join(t.TempDir(), "audit.jsonl")
 		s = s.With("--deny-tool", "denied", "--read-only", "--validate", "--confirm", "risky", "--require-idempotency-key", "pay", "--mark-untrusted", "--audit", audit)
@@ -127,6 +129,7 @@ func TestGuardsSeeEachCallOfABatch(t *testing.T) {
 }
 
 func TestGuardReadOnly(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		fixed := []string{toolWith("plain"), toolWith("quoted", `"annotations":{"readOnlyHint":"true"}`), toolWith("announce", readOnlyHint)}
 		g := startGuarded(t, s.With("--read-only"), append(fixed, toolWith("say", readOnlyHint))...)
@@ -160,6 +163,7 @@ func TestGuardReadOnly(t *testing.T) {
 }
 
 func TestGuardRefusesWhenItCannotList(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		g := startGuarded(t, s.With("--deny-tool", "x"), toolWith("say"))
 		c := g.Client()
@@ -172,6 +176,7 @@ func TestGuardRefusesWhenItCannotList(t *testing.T) {
 }
 
 func TestGuardSortTools(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		exact := toolWith("c", `"n":9007199254740993,"x":1.0`)
 		g := startGuarded(t, s.With("--sort-tools", "--deny-tool", "d"), toolWith("e"), exact, toolWith("d"), toolWith("b"), toolWith("a"))
@@ -186,6 +191,7 @@ func TestGuardSortTools(t *testing.T) {
 }
 
 func TestGuardToolSearch(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		audit := filepath.Join(t.TempDir(), "audit.jsonl")
 		s = s.With("--tool-search", "--deny-tool", "burn_letter", "--validate", "--confirm", "send_letter", "--require-idempotency-key", "send_*", "--audit", audit)
@@ -230,6 +236,7 @@ func TestGuardToolSearch(t *testing.T) {
 }
 
 func TestGuardFlagMistakes(t *testing.T) {
+	t.Parallel()
 	notes := kit.File(t, "notes.txt", "my notes\n")
 	for _, c := range []struct {
 		flag, value, want string

@@ -101,6 +101,7 @@ func TestOversizedAnswerFailsOnlyItsCall(t *testing.T) {
 }
 
 func TestConnectBoundsWhatItReads(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	b := kit.Start(t, modernConnect.With("--max-message", "200000"))
 	b.Intercept(func(w http.ResponseWriter, r *http.Request, m kit.JSON) bool {

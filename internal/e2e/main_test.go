@@ -1,7 +1,8 @@
 // Package e2e tests the mcp-bridge binary from outside, with real processes and sockets.
 // Package kit, in testdata, starts them; begin with its comment.
 //
-// MCP_BRIDGE_TEST_FULL=1 runs the chaos, soak and scaling tests at their full size, and
+// The soak and the long memory tests run only if MCP_BRIDGE_TEST_FULL is set. With "short" they
+// run at a small size. With 1 they, and the chaos and scaling tests, run at their full size.
 // MCP_BRIDGE_TEST_SEED chooses another chaos run.
 package e2e
 

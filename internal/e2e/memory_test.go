@@ -9,6 +9,7 @@ import (
 )
 
 func TestMemoryIsGivenBackAfterLongLargeCalls(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	kit.NeedLinux(t)
 	if kit.Race() {
@@ -35,6 +36,7 @@ func TestMemoryIsGivenBackAfterLongLargeCalls(t *testing.T) {
 
 // A client keeps dozens of copies running, long after their last call.
 func TestMemoryIsGivenBackAfterManySmallCalls(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	kit.NeedLinux(t)
 	if kit.Race() {

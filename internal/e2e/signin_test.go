@@ -288,10 +288,7 @@ func TestSignInFailuresDoNotOpenTheBreaker(t *testing.T) {
 // Each token is born expired, so a copy is always refreshing or writing the store when it is
 // killed. Every fourth round starts with a login instead. MCP_BRIDGE_TEST_FULL=1 runs 200 rounds.
 func TestKillsNeverBreakTheStore(t *testing.T) {
-	rounds := 12
-	if os.Getenv("MCP_BRIDGE_TEST_FULL") != "" {
-		rounds = 200
-	}
+	rounds := kit.Size(12, 200)
 	g := startGated(t, authmock.Options{ExpiresIn: -1, Reusable: true})
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range rounds {

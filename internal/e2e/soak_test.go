@@ -99,6 +99,7 @@ func (s *soak) settle(children int) map[string]footprint {
 // TestSoak compares each process after a long run with itself after a warm-up. A goroutine dump ends
 // the process, so for goroutines the baseline is a twin that had only the warm-up.
 func TestSoak(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	kit.NeedLinux(t)
 	for _, era := range kit.Eras {

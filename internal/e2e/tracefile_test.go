@@ -51,6 +51,7 @@ func tracedMessages(lines []kit.JSON, field, side string) (messages []string) {
 }
 
 func TestTraceFileHasWhatEachSideSaw(t *testing.T) {
+	t.Parallel()
 	kit.Each(t, func(t *testing.T, s kit.Setup) {
 		path := newTracePath(t)
 		b := kit.Start(t, s.With("--trace", path, "--log-level", "debug"))

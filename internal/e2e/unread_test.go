@@ -41,6 +41,7 @@ func bigCall(c *kit.Client, id int) string {
 }
 
 func TestConnectHoldsBackUnreadResponses(t *testing.T) {
+	kit.Long(t)
 	needsRoom(t)
 	remote := kit.StartRemote(t, "-era", "modern")
 	stdout, theirs, err := os.Pipe()
@@ -69,6 +70,7 @@ func TestConnectHoldsBackUnreadResponses(t *testing.T) {
 }
 
 func TestServeHoldsBackUnreadResponses(t *testing.T) {
+	kit.Long(t)
 	needsRoom(t)
 	b := kit.Start(t, modernServe)
 	c := b.Client()

@@ -70,12 +70,23 @@ func Race() bool {
 	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// Size returns full if MCP_BRIDGE_TEST_FULL is set, and otherwise short.
-func Size[T any](short, full T) T {
-	if os.Getenv("MCP_BRIDGE_TEST_FULL") != "" {
-		return full
+// fullVariable turns on the long tests. The value "short" runs them at a small size, and any other at their full size.
+const fullVariable = "MCP_BRIDGE_TEST_FULL"
+
+// Long skips a test that takes many seconds even at its small size, unless the long tests were asked for.
+func Long(t testing.TB) {
+	t.Helper()
+	if os.Getenv(fullVariable) == "" {
+		t.Skipf("a long test; set %s to short or 1", fullVariable)
 	}
-	return short
+}
+
+// Size returns full if the tests are to run at their full size, and otherwise short.
+func Size[T any](short, full T) T {
+	if value := os.Getenv(fullVariable); value == "" || value == "short" {
+		return short
+	}
+	return full
 }
 
 // Binary returns the path of mcp-bridge. Under -race it has the race detector and goleak.
