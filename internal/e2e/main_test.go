@@ -8,6 +8,7 @@ package e2e
 
 import (
 	"flag"
+	"os"
 	"testing"
 
 	"mcp-bridge/testdata/kit"
@@ -15,7 +16,11 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them fit than there are cores. The command line still wins.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	parallel := "32"
+	if kit.Race() || os.Getenv("MCP_BRIDGE_TEST_FULL") != "" { // both take much more of the processor
+		parallel = "16"
+	}
+	if err := flag.Set("test.parallel", parallel); err != nil {
 		panic(err)
 	}
 	kit.Main(m)
