@@ -23,7 +23,7 @@ const (
 	UnsubscribeEvents = "events/unsubscribe"
 )
 
-// maxPages stops a server whose cursors go round in a circle.
+// maxPages stops a server whose cursors never end.
 const maxPages = 1000
 
 // Catalogue returns where to find the definition that the request m names, or "" if it names none.
@@ -55,6 +55,7 @@ func (c Catalogue) ListAll(req Message, call func(list Message) (Message, error)
 		list = list.WithMeta(key, req.Meta(key))
 	}
 	var definitions []JSON
+	followed := map[JSON]bool{}
 	for range maxPages {
 		page, err := Result(call(list))
 		if err != nil {
@@ -65,6 +66,10 @@ func (c Catalogue) ListAll(req Message, call func(list Message) (Message, error)
 		if cursor.Text() == "" {
 			return definitions, nil
 		}
+		if followed[cursor] {
+			return nil, fmt.Errorf("the server's list of %s goes in a circle: it gave the same nextCursor twice", c)
+		}
+		followed[cursor] = true
 		list = list.With("cursor", cursor)
 	}
 	return nil, fmt.Errorf("the server's list of %s has more than %d pages", c, maxPages)

@@ -40,7 +40,8 @@ func callCommand() command {
 
 type callOptions struct {
 	request   call.Request
-	arguments *string // as typed; nil without --arguments
+	arguments *string  // as typed; nil without --arguments
+	answers   []string // each NAME=VALUE
 	json      bool
 	target    target
 	middle    middleOptions
@@ -50,6 +51,8 @@ func (o *callOptions) flags() []cli.Flag {
 	own := []cli.Flag{
 		&cli.StringFlag{Name: "arguments", Action: o.setArguments,
 			Usage: "the arguments as a `JSON` object, or - to read that from stdin"},
+		repeatable(appendTo(&o.answers), cli.GenericFlag{Name: "answer",
+			Usage: "accept a form that the tool asks for, with `NAME=VALUE` in one of its fields"}),
 		&cli.StringFlag{Name: "method", Destination: &o.request.Method,
 			Usage: "send the request `METHOD`, with the values and --arguments as its params"},
 		&cli.BoolFlag{Name: "json", Destination: &o.json,
@@ -69,7 +72,7 @@ func (o *callOptions) read(c *invocation) error {
 		return usageError("call needs a server: a URL, unix:PATH, or a command after \"--\"").WithHint("mcp-bridge call greet name=Ada -- node server.js")
 	}
 	o.middle.noTranslate = o.request.Method == framing.Discover // the answer has to be the server's
-	return cmp.Or(o.middle.read(c), o.target.read(c, server), o.readWords(words))
+	return cmp.Or(o.middle.read(c), o.target.read(c, server), o.readWords(words), checkPairs("--answer", o.answers))
 }
 
 // splitCallArguments finds the server: after "--", or else last or first.
@@ -99,12 +102,17 @@ func (o *callOptions) readWords(words []string) error {
 	if r.Method == "" && r.Tool == "" && (len(words) > 0 || o.arguments != nil) || isAddress(r.Tool) {
 		return usageError("call takes a tool's name, then its values, and one server").WithHint("mcp-bridge call greet name=Ada -- node server.js")
 	}
+	return checkPairs("value", r.Values)
+}
+
+// checkPairs takes what to call a pair in an error.
+func checkPairs(kind string, pairs []string) error {
 	given := map[string]bool{}
-	for i, pair := range r.Values {
+	for i, pair := range pairs {
 		name, _, found := strings.Cut(pair, "=")
 		switch {
 		case !found || name == "" || !utf8.ValidString(pair):
-			return usageError("value %d is not NAME=VALUE in UTF-8", i+1).WithHint("quote one that has spaces, as in 'name=Ada Lovelace'")
+			return usageError("%s %d is not NAME=VALUE in UTF-8", kind, i+1).WithHint("quote one that has spaces, as in 'name=Ada Lovelace'")
 		case given[name]:
 			return usageError("%q is given twice", name).WithHint(`write a list as JSON, as in 'tags=["a","b"]'`)
 		}
@@ -152,16 +160,33 @@ func (o *callOptions) run(stop, abort context.Context) (err error) {
 	}
 	end := o.target.open(with)
 	defer end.close()
-	width, _, _ := term.GetSize(int(os.Stderr.Fd())) // 0 unless it is a terminal
-	output := &call.Output{JSON: o.json, Stdout: resultWriter{stop}, Escape: term.IsTerminal(int(os.Stdout.Fd())), Stderr: stderr, Width: max(width, 0)}
-	client := call.Client{Version: currentVersion(), Output: output}
+	answers := call.NewAnswers(o.answers)
+	client := call.Client{Version: currentVersion(), Output: o.newOutput(stop, answers)}
 	server, router := m.chain(guard.Listed{}, era.Options{Dial: client.Watch(end.dial), Log: m.log, Remote: remote, OneClient: true})
 	defer router.Close()
 	err = client.Run(stop, server, o.request)
 	if err != nil && stop.Err() != nil {
 		return errors.New("interrupted; a call that was under way has been cancelled, and may have run")
 	}
+	if unused := answers.Unused(); err == nil && len(unused) > 0 {
+		m.log.Warn("no form had a field for an --answer", "names", strings.Join(unused, ","))
+	}
 	return err
+}
+
+func (o *callOptions) newOutput(stop context.Context, answers *call.Answers) *call.Output {
+	width, _, _ := term.GetSize(int(os.Stderr.Fd())) // 0 unless it is a terminal
+	output := &call.Output{
+		JSON: o.json, Stdout: resultWriter{stop}, Escape: term.IsTerminal(int(os.Stdout.Fd())),
+		Stderr: stderr, Width: max(width, 0), Log: o.middle.logging.prompt(),
+	}
+	switch {
+	case len(o.answers) > 0:
+		output.Forms = answers
+	case term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd())):
+		output.Forms = call.NewPerson(os.Stdin, stderr)
+	}
+	return output
 }
 
 // A resultWriter is stdout. It lets stderr go first, so that a terminal's line of progress is cleared.
@@ -170,7 +195,7 @@ type resultWriter struct{ stop context.Context }
 
 func (r resultWriter) Write(text []byte) (int, error) {
 	stderr.Flush()
-	n, err := wait.Share(r.stop, new(singleflight.Group), "", func() (int, error) { return os.Stdout.Write(text) })
+	n, err := wait.Share(r.stop, new(singleflight.Group), "", func() (int, error) { return patientFile{os.Stdout}.Write(text) })
 	if isClosedPipe(err) {
 		return n, errReported // it is what "| head" does
 	}

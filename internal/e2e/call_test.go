@@ -169,6 +169,7 @@ func TestCallRefusesABadCommandLine(t *testing.T) {
 		"http://127.0.0.1:1 -- x":    "one server",
 		"say text -- x":              "NAME=VALUE",
 		"say a=1 a=2 -- x":           "twice",
+		"say --answer yes -- x":      "--answer 1 is not NAME=VALUE",
 		"say --arguments [1] -- x":   "not a JSON object",
 		"say --header A:b -- x":      "does not apply",
 		"say --trace --json -- x":    "--trace needs a file",

@@ -11,6 +11,7 @@ import (
 	"github.com/xrash/smetrics"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/terminal"
 )
 
 // Parse returns text as one line of JSON with its numbers untouched, or "" if it is no JSON.
@@ -77,6 +78,6 @@ func (s schema) value(name, text string) (framing.JSON, error) {
 	case len(types) == 0 || slices.Contains(types, "string"):
 		return framing.Quote(text), nil
 	}
-	return "", framing.Failf("%s must be of type %s", name, strings.Join(types, " or ")).
+	return "", framing.Failf("%s must be of type %s", terminal.Escape(name), terminal.Escape(strings.Join(types, " or "))).
 		WithHint(`write it as JSON, quoted for the shell: n=7, b=true, 'list=["a","b"]'`)
 }

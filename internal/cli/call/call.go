@@ -1,7 +1,7 @@
 // Package call is the client behind "mcp-bridge call": one request, for a person or a script.
 //
 // Start with [Client.Run]. arguments.go types NAME=VALUE by a tool's schema (schema.go), and
-// output.go prints what comes back.
+// output.go prints what comes back. forms.go and person.go answer the server's forms.
 package call
 
 import (
@@ -68,12 +68,15 @@ func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) (err 
 		return err
 	}
 	defer c.conn.Close()
-	hello, err := c.send(ctx, c.conn, framing.NewInitialize(info, "{}"))
+	hello, err := c.send(ctx, c.conn, framing.NewInitialize(info, c.Output.capabilities()))
 	if err != nil || hello.IsError() || r.Method == framing.Initialize {
 		return c.Output.response(hello, err)
 	}
 	if err := c.conn.Notify(ctx, framing.NewNotification(framing.Initialized, "{}")); err != nil {
 		return err
+	}
+	if r.Tool != "" || r.Method != "" {
+		c.askForLogs(ctx, hello)
 	}
 	switch {
 	case r.Method != "":
@@ -88,6 +91,13 @@ func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) (err 
 		return err
 	}
 	return c.Output.print(describeTools(tools))
+}
+
+// askForLogs is needed because many servers, and all modern ones, send no log messages unasked.
+func (c *Client) askForLogs(ctx context.Context, hello framing.Message) {
+	if hello.Get("capabilities", "logging").IsSet() {
+		_, _ = c.conn.Call(ctx, framing.NewRequest(framing.SetLevel, `{"level":"debug"}`), c.Output) // the call can do without them
+	}
 }
 
 // send returns the response as the server gave it, if the server was asked at all.
@@ -114,7 +124,7 @@ func (c *Client) callTool(ctx context.Context, r Request) error {
 	if err != nil {
 		return err
 	}
-	arguments, err := r.merge(newSchema(tool).value)
+	arguments, err := r.merge(newSchema(tool.Get("inputSchema")).value)
 	if err != nil {
 		return err
 	}
@@ -143,5 +153,6 @@ func (c *Client) callMethod(ctx context.Context, r Request) error {
 // callOnce asks for progress even where none is shown, since it holds off the timeout.
 func (c *Client) callOnce(ctx context.Context, method string, params framing.JSON) error {
 	req := framing.NewRequest(method, params)
-	return c.Output.response(c.send(ctx, c.conn, req.WithMeta(framing.MetaProgress, req.Meta(framing.MetaProgress).Or("1"))))
+	err := c.Output.response(c.send(ctx, c.conn, req.WithMeta(framing.MetaProgress, req.Meta(framing.MetaProgress).Or("1"))))
+	return cmp.Or(c.Output.formFailure(), err)
 }

@@ -3,6 +3,7 @@ package call
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"mcp-bridge/framing"
@@ -14,7 +15,7 @@ func describeTools(tools []framing.JSON) string {
 	var entries []string
 	for _, tool := range tools {
 		lines := []string{summary(tool.Get("name").Text(), tool.Get("description").Text())}
-		s := newSchema(tool)
+		s := newSchema(tool.Get("inputSchema"))
 		for _, name := range s.names {
 			lines = append(lines, "  "+s.describe(name))
 		}
@@ -26,7 +27,8 @@ func describeTools(tools []framing.JSON) string {
 func (s schema) describe(name string) string {
 	var description string
 	var values, notes []string
-	for _, part := range s.parts(s.parameters[name]) {
+	parameter := s.parameters[name]
+	for _, part := range slices.Concat(s.parts(parameter), s.parts(parameter.Get("items"))) {
 		description = cmp.Or(description, part.Get("description").Text())
 		for _, choice := range choices(part) {
 			values = append(values, string(choice))
@@ -35,7 +37,7 @@ func (s schema) describe(name string) string {
 			notes = append(notes, "default "+string(usual))
 		}
 	}
-	facts := []string{cmp.Or(strings.Join(s.types(s.parameters[name]), " or "), "any")}
+	facts := []string{cmp.Or(strings.Join(s.types(parameter), " or "), "any")}
 	if s.required[name] {
 		facts = append(facts, "required")
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"mcp-bridge/bridge"
@@ -16,7 +17,7 @@ import (
 
 const (
 	clearLine    = "\r\x1b[K"
-	questionHint = "call answers no questions; use a client that does, through mcp-bridge connect"
+	questionHint = "call answers no questions but forms, with --answer NAME=VALUE or at a terminal; for others use a client, through mcp-bridge connect"
 )
 
 // An Output is the person or the script that gets the result. It is the request's [bridge.Caller].
@@ -26,8 +27,12 @@ type Output struct {
 	Escape bool      // Stdout is a terminal
 	Stderr io.Writer // must not block
 	Width  int       // of Stderr if that is a terminal; otherwise 0, and no progress is shown
+	Log    io.Writer // takes the server's log messages, a line at a time; must not block
+	Forms  Filler    // nil if nobody can answer
 
-	showing atomic.Bool // a line of progress is on the terminal
+	showing atomic.Bool           // a line of progress is on the terminal
+	filling sync.Mutex            // is held while a form is filled in, which progress must not write over
+	failure atomic.Pointer[error] // why a form could not be filled in
 }
 
 // response prints what a request gave, and returns an error if that was a failure.
@@ -86,11 +91,7 @@ func resultText(resp framing.Message) string {
 // print ends text with a line break, unless it has one or is empty.
 func (o *Output) print(text string) error {
 	if o.Escape {
-		lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
-		for i := range lines {
-			lines[i] = terminal.EscapeOutput(lines[i])
-		}
-		text = strings.Join(lines, "\n")
+		text = strings.Join(escapedLines(text), "\n")
 	}
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
@@ -99,11 +100,43 @@ func (o *Output) print(text string) error {
 	return err
 }
 
-// Tell implements [bridge.Caller]. It shows progress on one line, which each report replaces.
+func escapedLines(text string) []string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for i := range lines {
+		lines[i] = terminal.EscapeOutput(lines[i])
+	}
+	return lines
+}
+
+// Tell implements [bridge.Caller].
 func (o *Output) Tell(n framing.Message) {
-	if n.Method() != framing.Progress || o.Width == 0 {
+	switch n.Method() {
+	case framing.Progress:
+		o.showProgress(n)
+	case framing.Log:
+		o.showLog(n)
+	}
+}
+
+// showLog labels each line, so that none can pass for the bridge's own.
+func (o *Output) showLog(n framing.Message) {
+	label := strings.TrimSpace(n.Get("level").Text() + " " + n.Get("logger").Text())
+	text := string(n.Get("data"))
+	if n.Get("data").IsString() {
+		text = n.Get("data").Text()
+	}
+	o.endProgress()
+	for _, line := range escapedLines(strings.TrimRight(text, "\r\n")) {
+		fmt.Fprintf(o.Log, "[%.100s] %s\n", terminal.Escape(label), line)
+	}
+}
+
+// showProgress uses one line, which each report replaces.
+func (o *Output) showProgress(n framing.Message) {
+	if o.Width == 0 || !o.filling.TryLock() {
 		return
 	}
+	defer o.filling.Unlock()
 	done := string(n.Get("progress"))
 	if total := n.Get("total"); total.IsSet() {
 		done += "/" + string(total)
@@ -119,14 +152,46 @@ func (o *Output) endProgress() {
 	}
 }
 
-// Ask implements [bridge.Caller]. We declare no capability, but some servers ask anyway.
-func (o *Output) Ask(_ context.Context, question framing.Message) bridge.Wait {
+func (o *Output) capabilities() framing.JSON {
+	if o.Forms == nil {
+		return "{}"
+	}
+	return `{"elicitation":{"form":{}}}`
+}
+
+// Ask implements [bridge.Caller]. Some servers ask for more than we declare.
+func (o *Output) Ask(ctx context.Context, question framing.Message) bridge.Wait {
 	if question.Method() == framing.Ping {
 		return func() (framing.Message, error) { return framing.NewResult(question.ID(), "{}"), nil }
+	}
+	if framing.CanAnswer(o.capabilities(), question) {
+		return func() (framing.Message, error) { return framing.NewResult(question.ID(), o.fill(ctx, question)), nil }
 	}
 	o.endProgress()
 	fmt.Fprintf(o.Stderr, "mcp-bridge: refused the server's %.60q %.300q\nhint: %s\n", question.Method(), question.Get("message").Text(), questionHint)
 	return bridge.Refuse(framing.Errorf(framing.CodeMethodNotFound, "call answers no questions"))
+}
+
+// fill shows a form's message, and returns the reply.
+func (o *Output) fill(ctx context.Context, question framing.Message) framing.JSON {
+	o.filling.Lock()
+	defer o.filling.Unlock()
+	o.endProgress()
+	fmt.Fprintln(o.Stderr, "the server asks:", strings.Join(escapedLines(question.Get("message").Text()), "\n  "))
+	reply, err := o.Forms.fill(ctx, form{newSchema(question.Get("requestedSchema"))})
+	if err != nil {
+		o.failure.CompareAndSwap(nil, &err)
+		return cancelled
+	}
+	return reply
+}
+
+// formFailure returns why the first form that had to be cancelled could not be filled in, or nil.
+func (o *Output) formFailure() error {
+	if failure := o.failure.Load(); failure != nil {
+		return fmt.Errorf("cancelled a form: %w", *failure)
+	}
+	return nil
 }
 
 // Reached implements [bridge.Caller].

@@ -10,8 +10,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A schema is what a tool's inputSchema says of its parameters. It serves to read values and to
-// describe them: judging them is the server's job.
+// A schema is what a tool's inputSchema says of its parameters, or a form of its fields. It serves to
+// read values and to describe them: judging them is the server's job.
 type schema struct {
 	root       framing.JSON
 	names      []string // in the server's order
@@ -25,8 +25,8 @@ type schema struct {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-func newSchema(tool framing.JSON) schema {
-	s := schema{root: tool.Get("inputSchema"), parameters: map[string]framing.JSON{}, required: map[string]bool{}, members: map[string]map[string]framing.JSON{}}
+func newSchema(root framing.JSON) schema {
+	s := schema{root: root, parameters: map[string]framing.JSON{}, required: map[string]bool{}, members: map[string]map[string]framing.JSON{}}
 	for _, part := range s.parts(s.root) {
 		for name, parameter := range part.Get("properties").Members() {
 			if earlier := s.parameters[name]; earlier != "" { // in another branch
