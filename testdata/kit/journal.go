@@ -19,7 +19,7 @@ type Journal struct {
 
 // An Event is one entry of a Journal.
 type Event struct {
-	Kind    string // start, receive, cancelled, withdrawn, eof, term, GET or DELETE
+	Kind    string // start, receive, state, cancelled, withdrawn, eof, term, GET or DELETE
 	PID     int
 	Time    time.Time
 	Message JSON        // as received, up to 256 KiB
@@ -66,4 +66,31 @@ func (j Journal) Await(n int, kind, text string) (events []Event) {
 		return len(events) >= n
 	})
 	return events
+}
+
+// Alive returns the processes that write to the journal and still run. It reads /proc.
+func (j Journal) Alive() (pids []int) {
+	j.t.Helper()
+	for _, start := range j.Events("start") {
+		if strings.Contains(proc(start.PID, "cmdline"), j.Path) { // The id may be another program's by now.
+			pids = append(pids, start.PID)
+		}
+	}
+	return pids
+}
+
+// MostAtOnce returns the largest number of processes that had started and not yet seen the end of their input.
+func (j Journal) MostAtOnce() (most int) {
+	j.t.Helper()
+	ends := j.Events("eof")
+	for n, start := range j.Events("start") {
+		running := n + 1
+		for _, end := range ends {
+			if !end.Time.After(start.Time) {
+				running--
+			}
+		}
+		most = max(most, running)
+	}
+	return most
 }
