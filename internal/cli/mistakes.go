@@ -82,7 +82,7 @@ func checkProgram(command, word string) error {
 	switch {
 	case assigns && name != "" && !strings.ContainsAny(name, `/\:. -`):
 		return usageError("the server's command begins with a variable, and no shell is there to set it").
-			WithHint("mcp-bridge %s --env %s=VALUE -- COMMAND [ARG...]", command, name)
+			WithHint("set %s in the environment or in an --env-file, and write: mcp-bridge %s -- COMMAND [ARG...]", name, command)
 	case strings.Contains(word, "://"):
 		return usageError("%s takes a command, not a URL", command).WithHint("to reach a remote server, use \"mcp-bridge connect URL\"")
 	case slices.Contains([]string{".json", ".jsonc", ".toml"}, filepath.Ext(word)) && !strings.Contains(word, " "):
