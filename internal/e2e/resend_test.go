@@ -20,12 +20,11 @@ import (
 )
 
 // net/http sends a POST again by itself when a reused connection fails and it has an Idempotency-Key.
-// Plain HTTP goes through net/http only by way of a proxy.
 func TestCallThatMayHaveRunIsNeverResent(t *testing.T) {
 	t.Parallel()
 	kit.Only(t, "connect", func(t *testing.T, s kit.Setup) {
 		var sent atomic.Int32
-		b := kit.Start(t, s)
+		b := kit.Start(t, s.Over(kit.Plain))
 		b.Intercept(onTool("pay", &sent, dropConnection))
 		for _, flags := range [][]string{
 			{"--header", "Idempotency-Key: k"},

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -28,6 +29,7 @@ type Setup struct {
 	Client, Server Era
 	Flags          []string // for mcp-bridge; leading NAME=VALUE entries set variables
 	FixtureFlags   []string
+	Protocol       Protocol // with connect; by default one of those over TLS
 
 	// FallBack leaves out the --translate that serve otherwise gets around a legacy server,
 	// since a Client never changes its era.
@@ -76,6 +78,12 @@ func (s Setup) With(flags ...string) Setup {
 	return s
 }
 
+// Over returns the setup with connect on this protocol.
+func (s Setup) Over(protocol Protocol) Setup {
+	s.Protocol = protocol
+	return s
+}
+
 // Fixture returns the setup with more flags for the fixture.
 func (s Setup) Fixture(flags ...string) Setup {
 	s.FixtureFlags = slices.Concat(s.FixtureFlags, flags)
@@ -90,7 +98,8 @@ type Bridge struct {
 	HTTP     *Server // with serve
 	Remote   *Remote // with connect
 
-	t testing.TB
+	t      testing.TB
+	fronts sync.Map // Remote.URL to *Relay
 }
 
 // Start starts serve around the fixture, or else the fixture as an HTTP server for connect to reach.
@@ -123,9 +132,22 @@ func (b *Bridge) Dial(era Era) *Client {
 	if b.HTTP != nil {
 		return b.HTTP.Dial(era)
 	}
-	c := Connect(b.t, era, slices.Concat(b.Flags, []string{b.Remote.URL})...)
+	c := Connect(b.t, era, slices.Concat(b.Flags, b.Front().Args)...)
 	b.Process = c.Process
 	return c
+}
+
+// Front returns the way by which connect reaches the remote. With Plain there is nothing in between,
+// and it has only its URL and Args.
+func (b *Bridge) Front() *Relay {
+	if b.protocol() == Plain {
+		return &Relay{URL: b.Remote.URL, Args: []string{b.Remote.URL}}
+	}
+	front, started := b.fronts.Load(b.Remote.URL)
+	if !started {
+		front, _ = b.fronts.LoadOrStore(b.Remote.URL, StartFront(b.t, b.Remote.URL, b.protocol()))
+	}
+	return front.(*Relay)
 }
 
 // Intercept sends the requests of later connect clients through hook.
