@@ -92,6 +92,6 @@ func (c *conn) end() { c.link.End(errClosed) }
 func (c *conn) deleteSession() {
 	resp, err := c.remote.sendOnce(c.traced(c.link.Life()), http.MethodDelete, c.remote.URL, c.header(c.legacy(), headerBoth), "")
 	if err == nil {
-		_ = resp.Body.Close()
+		discard(resp)
 	}
 }

@@ -47,6 +47,7 @@ type legacyState struct {
 	session, version string   // as they go into headers
 	endpoint         *url.URL // where HTTP+SSE takes its POSTs
 
+	streamReady <-chan struct{} // closed when requests need no longer wait for the first GET stream; nil before it
 	streamEnded <-chan struct{} // closed with the GET stream that is open or being opened; nil if there is none
 }
 
@@ -96,6 +97,9 @@ func (c *conn) post(ctx context.Context, m framing.Message) (*http.Response, err
 	if state.endpoint != nil {
 		target = state.endpoint
 	}
+	if m.IsListen() {
+		ctx = forListening(ctx)
+	}
 	return c.remote.send(c.traced(ctx), http.MethodPost, target, h, m.String())
 }
 
@@ -104,10 +108,12 @@ func (c *conn) Request(ctx context.Context, x *bridge.Exchange) error {
 	if c.usable.Err() != nil {
 		return errSessionLost
 	}
-	var err error
-	if x.Request.Method() == framing.Listen {
+	err := c.awaitListening(ctx, x.Request)
+	switch {
+	case err != nil:
+	case x.Request.Method() == framing.Listen:
 		err = c.request(ctx, x) // a stream that lasts for days says nothing of the server's health
-	} else {
+	default:
 		err = c.remote.breaker.guard(ctx, func() error { return c.request(ctx, x) })
 	}
 	x.Ticket = err // for Abandon
@@ -165,9 +171,9 @@ func (c *conn) Send(ctx context.Context, m framing.Message) error {
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode < 300 {
-		return nil
+	if resp.StatusCode >= 300 {
+		return c.failure(c.readRefusal(resp))
 	}
-	return c.failure(c.readRefusal(resp))
+	discard(resp)
+	return nil
 }

@@ -4,41 +4,59 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
 
 const (
-	// listenWithin is how long the handshake waits for the GET stream. A server drops what it
-	// has to say before that is open, but some send no headers until they say something.
+	// listenWithin is how long after the handshake a request may wait for the GET stream. A server
+	// drops what it has to say before that is open, but some send no headers until they say something.
 	listenWithin = 250 * time.Millisecond
 
 	// shortestPause is before a stream is opened again, whatever the server asks for.
 	shortestPause = 50 * time.Millisecond
 )
 
-// startListening opens a legacy session's GET stream, and keeps it open.
-func (c *conn) startListening() {
+// startListening opens a legacy session's GET stream, and keeps it open. initialized is closed
+// when the server has answered the last message of the handshake.
+func (c *conn) startListening(initialized <-chan struct{}) {
 	if c.legacy().endpoint != nil {
 		return
 	}
 	c.listening.Do(func() {
-		answered := make(chan struct{})
-		l := &listener{conn: c, answered: sync.OnceFunc(func() { close(answered) })}
+		ready := make(chan struct{})
+		l := &listener{conn: c, initialized: initialized, answered: sync.OnceFunc(func() { close(ready) })}
+		c.update(func(s *legacyState) { s.streamReady = ready })
+		time.AfterFunc(listenWithin, l.answered)
 		c.startReader(func() { wait.Persist(c.usable, nil, l.attempt) })
-		wait.ClosedWithin(answered, listenWithin)
 	})
+}
+
+// awaitListening holds a request that may make the server speak on the GET stream, until that is open.
+// A list does not wait: it causes no message, and a person is waiting for it.
+func (c *conn) awaitListening(ctx context.Context, req framing.Message) error {
+	ready := c.legacy().streamReady
+	if ready == nil || strings.HasSuffix(req.Method(), "/list") {
+		return nil
+	}
+	if err := wait.For(ctx, ready); err != nil {
+		return framing.NotSent(err)
+	}
+	return nil
 }
 
 // A listener reads a session's GET stream, across the requests that carry it.
 type listener struct {
 	*conn
-	answered func() // lets the handshake go on
-	at       cursor
-	worked   bool // the server has given such a stream before
+	initialized <-chan struct{}
+	answered    func() // lets waiting requests go on
+	at          cursor
+	worked      bool // the server has given such a stream before
 }
 
 // attempt listens until the stream breaks, and reports whether to give up.
@@ -48,7 +66,7 @@ func (l *listener) attempt() (done bool) {
 	l.update(func(s *legacyState) { s.streamEnded = ended })
 	defer l.update(func(s *legacyState) { s.streamEnded = nil })
 	for {
-		resp, err := l.get(l.usable, l.at)
+		resp, err := l.open()
 		l.answered()
 		if err != nil {
 			return false
@@ -71,6 +89,22 @@ func (l *listener) attempt() (done bool) {
 			return false
 		}
 	}
+}
+
+// open asks for the stream. A server may refuse a GET that has overtaken the end of the handshake,
+// so that one is repeated.
+func (l *listener) open() (*http.Response, error) {
+	ctx := forListening(l.usable)
+	early := !wait.IsClosed(l.initialized)
+	resp, err := l.get(ctx, l.at)
+	if err != nil || !early || resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusMethodNotAllowed {
+		return resp, err
+	}
+	discard(resp)
+	if err := wait.For(ctx, l.initialized); err != nil {
+		return nil, err
+	}
+	return l.get(ctx, l.at)
 }
 
 func (l *listener) refused(r refusal) (done bool) {

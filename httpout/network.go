@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -40,7 +41,7 @@ type Network struct {
 // A site is what a Network keeps for one origin.
 type site struct {
 	cookies     http.CookieJar
-	connections http.RoundTripper
+	connections *connections
 }
 
 // NewNetwork returns the way to server, and to its issuer.
@@ -92,23 +93,19 @@ func (n *Network) siteOf(req *http.Request) *site {
 	name := origin.Of(req.URL)
 	found, known := n.sites.Load(name)
 	if !known {
-		found, _ = n.sites.LoadOrStore(name, n.newSite(req))
+		jar, _ := cookiejar.New(nil) // it cannot fail
+		found, _ = n.sites.LoadOrStore(name, &site{jar, newConnections(n.newTransport)})
 	}
 	return found.(*site)
-}
-
-func (n *Network) newSite(req *http.Request) *site {
-	jar, _ := cookiejar.New(nil) // it cannot fail
-	proxy, err := n.proxy(req)
-	if n.socket != "" || req.URL.Scheme == "http" && proxy == nil && err == nil {
-		return &site{jar, &pool{socket: n.socket}}
-	}
-	return &site{jar, &transports{create: n.newTransport}}
 }
 
 func (n *Network) newTransport() *http.Transport {
 	t := NewTransport()
 	t.Proxy, t.TLSClientConfig = n.proxy, n.tls.Clone()
+	if n.socket != "" {
+		t.Proxy = nil
+		t.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", n.socket) }
+	}
 	return t
 }
 

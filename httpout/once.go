@@ -4,38 +4,50 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
-	"sync/atomic"
+	"sync"
+	"time"
 
 	"mcp-bridge/framing"
 )
 
 const maxTurnedAway = 5
 
-// roundTripOnce is transport.RoundTrip without the resends that could run a call twice.
+// RoundTrip is that of net/http, without the resends that could run a call twice.
 //
 // net/http resends a body that it can rewind in two cases where work may have been done: after a
 // PROTOCOL_ERROR over HTTP/2, and when a reused connection fails under a request with an idempotency
-// key. So the body is made single-use. Only REFUSED_STREAM and GOAWAY promise that no work was done
-// (RFC 9113, section 8.7), and those two are resent here.
-func roundTripOnce(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	hasKey := req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil
-	mightResend := req.GetBody != nil && (req.URL.Scheme == "https" || hasKey)
-	if !mightResend {
-		return roundTripTraced(transport, req)
-	}
-	single := *req
-	single.GetBody = nil
-	for resends := 0; ; resends++ {
-		resp, err := roundTripTraced(transport, &single)
-		if err == nil || !wasTurnedAway(err) {
-			return resp, err
-		}
-		if resends == maxTurnedAway {
+// key. So the body is made single-use, and resent here: if its connection was closed before it was
+// written, and after REFUSED_STREAM and GOAWAY, which promise that no work was done (RFC 9113, section 8.7).
+func (c *connections) RoundTrip(req *http.Request) (*http.Response, error) {
+	body := req.Body
+	for turnedAway := 0; ; {
+		a := &attempt{connections: c, pool: c.transportFor(req.Context())}
+		single := req.WithContext(httptrace.WithClientTrace(req.Context(), a.trace()))
+		single.Body, single.GetBody = body, nil
+		resp, err := a.pool.RoundTrip(single)
+		got := a.progress()
+		switch {
+		case err == nil:
+			c.noteReply(resp, time.Since(got.connectedAt))
+			return resp, nil
+		case wasTurnedAway(err):
+			turnedAway++
+		case got.mayBeOut:
+			if got.socket.closed.Load() && req.Context().Err() == nil {
+				c.noteDead()
+			}
+			return nil, err
+		case !got.reused || !got.socket.closed.Load():
 			return nil, unreached(err)
 		}
-		single.Body, err = req.GetBody()
-		if err != nil {
-			return nil, err
+		if turnedAway > maxTurnedAway || body != nil && req.GetBody == nil {
+			return nil, unreached(err)
+		}
+		if body != nil {
+			body, err = req.GetBody()
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
 }
@@ -50,18 +62,62 @@ func wasTurnedAway(err error) bool {
 	return strings.Contains(cause, "REFUSED_STREAM") || strings.Contains(cause, "graceful shutdown GOAWAY")
 }
 
-// roundTripTraced tells apart a request that got no connection, or could not be written to its end.
-func roundTripTraced(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	var mayBeOut atomic.Bool
-	trace := &httptrace.ClientTrace{
-		GotConn:      func(httptrace.GotConnInfo) { mayBeOut.Store(true) },
-		WroteRequest: func(wrote httptrace.WroteRequestInfo) { mayBeOut.Store(wrote.Err == nil) },
+// An attempt follows one request through net/http, whose hooks run on several goroutines.
+type attempt struct {
+	connections *connections
+	pool        *http.Transport
+
+	mu  sync.Mutex
+	got progress
+}
+
+// progress is how far an attempt has got.
+type progress struct {
+	socket      *socket // nil until there is a connection
+	use         int     // of the socket
+	reused      bool
+	connectedAt time.Time
+	mayBeOut    bool // the server may have the whole request
+}
+
+func (a *attempt) progress() progress {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.got
+}
+
+func (a *attempt) trace() *httptrace.ClientTrace {
+	return &httptrace.ClientTrace{GotConn: a.gotConn, WroteHeaders: a.wroteHeaders, WroteRequest: a.wroteRequest, PutIdleConn: a.putIdleConn}
+}
+
+func (a *attempt) gotConn(picked httptrace.GotConnInfo) {
+	s := socketUnder(picked.Conn)
+	use, fit := a.connections.take(s, picked)
+	if !fit {
+		s.abort() // the only way to refuse it: the request fails unwritten, and is tried again
 	}
-	resp, err := transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
-	if err != nil && !mayBeOut.Load() {
-		return nil, unreached(err)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.got = progress{socket: s, use: use, reused: picked.Reused, connectedAt: time.Now()}
+}
+
+// wroteHeaders is called before the body is written.
+func (a *attempt) wroteHeaders() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.got.mayBeOut = !a.got.socket.closed.Load()
+}
+
+func (a *attempt) wroteRequest(wrote httptrace.WroteRequestInfo) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.got.mayBeOut = a.got.mayBeOut && wrote.Err == nil
+}
+
+func (a *attempt) putIdleConn(err error) {
+	if got := a.progress(); err == nil {
+		a.connections.release(got.socket, got.use, a.pool)
 	}
-	return resp, err
 }
 
 func unreached(err error) error {

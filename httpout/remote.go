@@ -3,7 +3,8 @@
 //
 // Start with [Remote], whose Dial opens a conversation. conn.go posts its messages,
 // reply.go reads what comes back, and send.go holds the rules for trying again. Below
-// them, [Network] owns the connections, and says of each failure whether the request went out.
+// them, [Network] sends through net/http. It keeps requests off connections that may be about
+// to close (connections.go), and says of each failure whether the request went out (once.go).
 package httpout
 
 import (
@@ -85,11 +86,13 @@ func (c *conn) Call(ctx context.Context, req framing.Message, caller bridge.Call
 
 // Notify implements bridge.Conn.
 func (c *conn) Notify(ctx context.Context, n framing.Message) error {
-	err := c.link.Notify(ctx, n)
-	if err == nil && n.Method() == framing.Initialized {
-		c.startListening()
+	if n.Method() == framing.Initialized {
+		// A server may have something to say at once, and the stream may need a new connection.
+		initialized := make(chan struct{})
+		defer close(initialized)
+		c.startListening(initialized)
 	}
-	return err
+	return c.link.Notify(ctx, n)
 }
 
 // Done implements bridge.Conn.

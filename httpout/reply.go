@@ -63,6 +63,16 @@ func drain(resp *http.Response, hangUp func()) {
 	_ = resp.Body.Close()
 }
 
+// discard drains a reply whose status says all. A stream would not end soon, and is closed.
+func discard(resp *http.Response) {
+	hangUp := func() { _ = resp.Body.Close() }
+	if isEventStream(resp) && resp.StatusCode == http.StatusOK {
+		hangUp()
+		return
+	}
+	drain(resp, hangUp)
+}
+
 // A cursor is how far a stream has got, across the connections that carry it.
 type cursor struct {
 	lastID string        // of the last event read

@@ -258,3 +258,31 @@ func TestFallbackThatCannotOpenSaysWhy(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyListsGoAheadOfTheGETStream(t *testing.T) {
+	inRig(t, func(t *testing.T, start func(script) *rig) {
+		r := start(on(http.MethodGet, seenRequest.hang)).open()
+		for _, method := range []string{"tools/list", "prompts/list", "resources/templates/list"} {
+			succeeded(t, r.request(t.Context(), method))
+		}
+		equal(t, "time to the lists", r.elapsed(), 0)
+		succeeded(t, r.callTool())
+		equal(t, "time to a call", r.elapsed(), listenWithin)
+	})
+}
+
+func TestGETThatOvertookTheHandshakeIsRepeated(t *testing.T) {
+	inRig(t, func(t *testing.T, start func(script) *rig) {
+		r := start(func(r seenRequest) (*http.Response, error) {
+			switch {
+			case r.name == framing.Initialized:
+				time.Sleep(time.Millisecond)
+			case r.name == http.MethodGet && r.at == 0:
+				return reply(http.StatusBadRequest, "not initialized"), nil
+			}
+			return nil, nil
+		}).open()
+		succeeded(t, r.callTool())
+		equal(t, "GETs", len(r.requests(http.MethodGet)), 2)
+	})
+}

@@ -36,7 +36,7 @@ func (r *Remote) send(ctx context.Context, method string, target *url.URL, h htt
 				break
 			}
 			pause = max(pause, retryAfter(resp))
-			_ = resp.Body.Close()
+			discard(resp)
 		}
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return nil, framing.Wrap(err).WithOutcome(framing.NotRun)
@@ -67,7 +67,7 @@ func (r *Remote) sendOnce(ctx context.Context, method string, target *url.URL, h
 		if err != nil {
 			return resp, nil // which is reported by its status
 		}
-		_ = resp.Body.Close()
+		discard(resp)
 		if err := r.checkRedirect(resp, target, redirects); err != nil {
 			return nil, err
 		}

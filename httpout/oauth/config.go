@@ -25,7 +25,7 @@ const None = "none"
 // are required; the zero value of the rest follows the specification strictly.
 type Config struct {
 	Server *url.URL
-	// Base sends every request. If it dials with Dial, the rule on where
+	// Base sends every request. If it is an httpout.Network, the rule on where
 	// metadata may point covers host names as well as addresses.
 	Base http.RoundTripper
 	// Dir holds the store. It is made at the first sign-in, which fails if it is empty.

@@ -76,7 +76,7 @@ func mustParse(address string) *url.URL {
 // start returns a new Transport with the settings in cfg.
 func (r *rig) start(cfg Config) *Transport {
 	cfg.Server, cfg.Dir = mustParse(r.URL), r.dir
-	cfg.Base = cmp.Or[http.RoundTripper](r.base, &http.Transport{DialContext: Dial, DisableKeepAlives: true})
+	cfg.Base = cmp.Or[http.RoundTripper](r.base, &http.Transport{DisableKeepAlives: true})
 	cfg.Prompt, cfg.Log = &r.output, slog.New(slog.NewTextHandler(&r.output, nil))
 	tr := New(cfg)
 	tr.open = r.Open

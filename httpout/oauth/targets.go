@@ -1,7 +1,6 @@
 package oauth
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,16 +8,15 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"syscall"
 	"time"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/httpout"
 	"mcp-bridge/internal/origin"
 )
 
 const (
 	requestTimeout = 30 * time.Second
-	dialTimeout    = 5 * time.Second
 	maxRedirects   = 5
 	localHint      = "a remote server may not point at this machine or its link; if you run that issuer, name it with --issuer"
 )
@@ -87,9 +85,6 @@ func (cfg *Config) checkPage(address string) error {
 // A targetPolicy is the RoundTripper for sign-in requests. It checks each hop.
 type targetPolicy struct{ cfg *Config }
 
-// hostToCheck is the context key of the host name that Dial must check.
-type hostToCheck struct{}
-
 func newSignInClient(cfg *Config) *http.Client {
 	return &http.Client{Transport: targetPolicy{cfg}, CheckRedirect: checkRedirect, Timeout: requestTimeout}
 }
@@ -106,7 +101,7 @@ func (p targetPolicy) RoundTrip(req *http.Request) (*http.Response, error) {
 		if !printable(req.URL.Host) { // it would be dialled under another spelling
 			return nil, fmt.Errorf("refusing %s: the host is not in ASCII form", quote(req.URL.Host))
 		}
-		ctx = context.WithValue(ctx, hostToCheck{}, req.URL.Hostname())
+		ctx = httpout.WithDialCheck(ctx, refuseLocal(req.URL.Hostname()))
 	}
 	req = req.Clone(ctx)
 	if req.Header.Get("Accept") == "" {
@@ -132,25 +127,15 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// Dial is a DialContext for the http.Transport under Config.Base. It keeps a
-// sign-in request from connecting to a name that resolves to a local address.
-func Dial(ctx context.Context, network, target string) (net.Conn, error) {
-	dialer := net.Dialer{
-		Timeout: dialTimeout,
-		ControlContext: func(ctx context.Context, _, resolved string, _ syscall.RawConn) error {
-			return checkDial(ctx, target, resolved)
-		},
+// refuseLocal keeps a sign-in request from connecting to a name that resolves to a local address.
+// It passes a dial to any other host than name: that is the user's proxy.
+func refuseLocal(name string) httpout.DialCheck {
+	return func(target, resolved string) error {
+		host, _, _ := net.SplitHostPort(target)
+		addr, _, _ := net.SplitHostPort(resolved)
+		if strings.EqualFold(host, name) && isLocal(addr) {
+			return framing.Failf("refusing %s: it resolves to a loopback or link-local address", quote(host)).WithHint(localHint)
+		}
+		return nil
 	}
-	return dialer.DialContext(ctx, network, target)
-}
-
-// checkDial passes a dial to any host but the one to check: that is the user's proxy.
-func checkDial(ctx context.Context, target, resolved string) error {
-	checked, _ := ctx.Value(hostToCheck{}).(string)
-	host, _, _ := net.SplitHostPort(target)
-	addr, _, _ := net.SplitHostPort(resolved)
-	if checked != "" && strings.EqualFold(host, checked) && isLocal(addr) {
-		return framing.Failf("refusing %s: it resolves to a loopback or link-local address", quote(host)).WithHint(localHint)
-	}
-	return nil
 }

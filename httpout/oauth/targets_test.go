@@ -13,11 +13,12 @@ import (
 	"strings"
 	"testing"
 
+	"mcp-bridge/httpout"
 	"mcp-bridge/testdata/authmock"
 )
 
-// A fakeNetwork opens no socket. It resolves names by a table, asks checkDial
-// as Dial does, and serves api.test, whose metadata points where a test says.
+// A fakeNetwork opens no socket. It resolves names by a table, asks httpout.CheckDial
+// as a Network does, and serves api.test, whose metadata points where a test says.
 type fakeNetwork struct {
 	field, target string // the place in the metadata that points at target
 	proxied       bool
@@ -33,7 +34,7 @@ func (f *fakeNetwork) dial(ctx context.Context, host string) error {
 	if net.ParseIP(host) != nil {
 		resolved = host
 	}
-	return checkDial(ctx, net.JoinHostPort(host, "443"), net.JoinHostPort(resolved, "443"))
+	return httpout.CheckDial(ctx, net.JoinHostPort(host, "443"), net.JoinHostPort(resolved, "443"))
 }
 
 func (f *fakeNetwork) RoundTrip(req *http.Request) (*http.Response, error) {

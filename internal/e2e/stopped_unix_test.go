@@ -47,7 +47,7 @@ func TestCallAfterAStopMeetsNoClosedConnection(t *testing.T) {
 				c.Works()
 				clients = append(clients, c)
 			}
-			const stops = 2 // Only from the second on is an HTTP/2 connection kept for long.
+			const stops = 2 // The second comes when the bridge may have learnt the timeout.
 			for range stops {
 				for _, c := range clients {
 					c.Process.Signal(syscall.SIGSTOP)
@@ -62,4 +62,18 @@ func TestCallAfterAStopMeetsNoClosedConnection(t *testing.T) {
 			kit.Equal(t, "runs", b.Journal.Count("awake"), stops*len(clients))
 		})
 	}
+}
+
+// After a sleep the network may be another, in which an old connection is dead and nothing says so.
+func TestCallAfterASleepTakesANewConnection(t *testing.T) {
+	t.Parallel()
+	b := kit.Start(t, legacyConnect.Over(kit.HTTP2))
+	c := b.Client()
+	c.Works()
+	kit.Equal(t, "connections before", b.Front().Connections(), 1)
+	c.Process.Signal(syscall.SIGSTOP)
+	time.Sleep(4500 * time.Millisecond)
+	c.Process.Signal(syscall.SIGCONT)
+	c.Works()
+	kit.Equal(t, "connections after", b.Front().Connections(), 2)
 }

@@ -97,6 +97,31 @@ func TestCallsAtNodesIdleCloseSucceed(t *testing.T) {
 	running.Wait()
 }
 
+// uvicorn does not say when it will close.
+func TestCallsAtUvicornsIdleCloseSucceed(t *testing.T) {
+	t.Parallel()
+	const clients, closes = 10, 3
+	server := kit.Launch(t, exec.CommandContext(t.Context(), python(t), "pyserver.py", "-http"))
+	kit.Eventually(t, "the server's URL", func() bool { return strings.HasSuffix(server.Stdout(), "\n") })
+	var running sync.WaitGroup
+	for range clients {
+		url, closing := startDistantRelay(t, strings.TrimSpace(server.Stdout()), 1)
+		c := kit.Connect(t, kit.Legacy, url).Open()
+		running.Go(func() {
+			for range closes { // The first meets our guess, and the others what we have seen.
+				select {
+				case <-closing:
+					kit.Equal(t, "the problem", c.Tool("echo", `{"text":"hi"}`).Problem(), "")
+				case <-time.After(kit.Patience):
+					t.Error("the server closed no idle connection")
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
 // The addresses in the test's own network namespace.
 const serverIP, oldClientIP, newClientIP = "192.0.2.1", "192.0.2.2", "192.0.2.3"
 
@@ -201,7 +226,7 @@ func TestNoCallWaitsLongOnADeadConnection(t *testing.T) {
 		calls.Go(func() {
 			limit := changed.Add(45 * time.Second)
 			kit.Failed(t, trial.waiting.Within(time.Until(limit)), "may have run")
-			// On a slow machine the idle connections are gone by then, and this call succeeds.
+			// On a slow machine the idle connections are no longer used by then, and this call succeeds.
 			response := late.Within(time.Until(limit))
 			if response.Text() != "late" {
 				kit.Failed(t, response, "may have run")

@@ -1,0 +1,205 @@
+package httpout
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"time"
+)
+
+// No system tells us when it sleeps, and their clocks differ on whether that time counts. So
+// while there may be idle connections, a timer looks at the wall clock, and a gap means sleep.
+const (
+	clockCheck    = 2 * time.Second
+	shortestSleep = 2 * clockCheck
+)
+
+// NewTransport returns what a Network dials with, for requests that need no more than that.
+func NewTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dial,
+		TLSHandshakeTimeout: 10 * time.Second,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: 1024,
+		IdleConnTimeout:     earliestClose,
+		// Pings reach past a proxy, as TCP's probes do not.
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: deadAfter, PingTimeout: 10 * time.Second},
+		OnProxyConnectResponse: checkTunnel,
+	}
+}
+
+// listeningKey marks the context of a request whose reply is a listening stream.
+type listeningKey struct{}
+
+func forListening(ctx context.Context) context.Context {
+	return context.WithValue(ctx, listeningKey{}, true)
+}
+
+// connections are those to one origin. net/http pools them. This type watches the pool through
+// httptrace, and keeps requests off the connections that may be dead or about to close.
+type connections struct {
+	create func() *http.Transport
+
+	mu sync.Mutex
+	// On HTTP/1.1 a listening stream occupies a connection, so streams have a pool of their own.
+	// Each is nil until it is needed.
+	requests, streams *http.Transport
+	http2             bool // the last reply came by HTTP/2
+
+	keepAlive keepAlive
+	idleSince map[*socket]time.Time // the idle HTTP/1.1 connections that have carried a request
+	lastIdle  time.Time             // when a connection of requests last became idle
+
+	usedAt  time.Time
+	awakeAt time.Time   // by the wall clock
+	clock   *time.Timer // runs checkClock; nil while nothing is in use
+}
+
+func newConnections(create func() *http.Transport) *connections {
+	return &connections{create: create, idleSince: map[*socket]time.Time{}}
+}
+
+// transportFor returns the pool that a request with this context is to use.
+func (c *connections) transportFor(ctx context.Context) *http.Transport {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.noticeSleep()
+	c.usedAt = time.Now()
+	if c.clock == nil {
+		c.clock = time.AfterFunc(clockCheck, c.checkClock)
+	}
+	if ctx.Value(listeningKey{}) != nil && !c.http2 {
+		if c.streams == nil {
+			c.streams = c.newTransport()
+		}
+		return c.streams
+	}
+	if c.requests == nil || c.sparesIdle() {
+		c.requests, c.lastIdle = c.newTransport(), time.Time{}
+	}
+	return c.requests
+}
+
+// sparesIdle reports whether the idle connections are to be left alone, because only our guess
+// forbids their use. How long they then stay open replaces the guess.
+func (c *connections) sparesIdle() bool {
+	return !c.lastIdle.IsZero() && !c.allows(time.Since(c.lastIdle)) && c.keepAlive.isGuess()
+}
+
+// allows is keepAlive.allows, once that has learnt from the connections that are still open.
+func (c *connections) allows(idle time.Duration) bool {
+	if idle >= earliestClose {
+		for s, since := range c.idleSince {
+			if lasted := time.Since(since); lasted > c.keepAlive.survived && s.isQuiet() {
+				c.keepAlive.noteOpen(lasted)
+			}
+		}
+	}
+	return c.keepAlive.allows(idle)
+}
+
+func (c *connections) newTransport() *http.Transport {
+	t := c.create()
+	t.IdleConnTimeout = maxIdle
+	open := t.DialContext
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := open(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &socket{Conn: conn, onClose: c.noteClosed}, nil
+	}
+	return t
+}
+
+// take reports whether s may carry the request that net/http has picked it for. use goes to release.
+func (c *connections) take(s *socket, picked httptrace.GotConnInfo) (use int, fit bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fit = true
+	if since, isIdle := c.idleSince[s]; isIdle {
+		fit = c.allows(time.Since(since)) && s.isQuiet()
+	} else if s.uses == 0 { // a server waits for the first request by another timer
+		fit = picked.IdleTime < earliestClose
+	}
+	delete(c.idleSince, s)
+	s.uses++
+	return s.uses, fit
+}
+
+// release notes that s is back in pool. net/http says so only after the next request could take it.
+func (c *connections) release(s *socket, use int, pool *http.Transport) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.uses != use || s.closed.Load() {
+		return
+	}
+	c.idleSince[s] = time.Now()
+	if pool == c.requests {
+		c.lastIdle = time.Now()
+	}
+}
+
+func (c *connections) noteReply(resp *http.Response, waited time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.http2 = resp.ProtoMajor == 2
+	c.keepAlive.noteReply(resp.Header, waited)
+}
+
+func (c *connections) noteClosed(s *socket) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.noticeSleep()
+	since, wasIdle := c.idleSince[s]
+	delete(c.idleSince, s)
+	if s.broken.Load() {
+		c.dropIdle()
+	} else if wasIdle {
+		c.keepAlive.noteClosed(time.Since(since))
+	}
+}
+
+// noteDead is for a connection that failed under a request. What killed it may have killed the others.
+func (c *connections) noteDead() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropIdle()
+}
+
+func (c *connections) checkClock() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.noticeSleep()
+	if time.Since(c.usedAt) < maxIdle {
+		c.clock.Reset(clockCheck)
+	} else {
+		c.clock = nil // so the next request finds a gap too
+	}
+}
+
+func (c *connections) noticeSleep() {
+	now := time.Now().Round(0) // which leaves only the wall clock
+	if now.Sub(c.awakeAt).Abs() > shortestSleep {
+		c.dropIdle()
+	}
+	c.awakeAt = now
+}
+
+// dropIdle makes later requests dial. It replaces the pools, because net/http never finds an HTTP/2
+// connection idle that carries a listening stream. Open requests go on.
+func (c *connections) dropIdle() {
+	for s := range c.idleSince {
+		s.abort()
+	}
+	clear(c.idleSince)
+	for _, pool := range []*http.Transport{c.requests, c.streams} {
+		if pool != nil {
+			go pool.CloseIdleConnections() // not under our lock, which noteClosed takes
+		}
+	}
+	c.requests, c.streams = nil, nil
+}
