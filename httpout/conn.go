@@ -68,6 +68,9 @@ func (c *conn) header(state legacyState, accept []string) http.Header {
 	h := make(http.Header, len(c.remote.Header)+7)
 	maps.Copy(h, c.remote.Header)
 	h["Accept"] = accept
+	if h.Get("Accept-Encoding") != "identity" {
+		delete(h, "Accept-Encoding") // net/http unpacks only what it has asked for itself
+	}
 	if state.session != "" {
 		h[framing.HeaderSession] = []string{state.session}
 	}

@@ -13,6 +13,9 @@ import (
 
 const dialTimeout = 5 * time.Second
 
+// earlyReplyWithin is how long net/http gets to read a reply that has already arrived.
+const earlyReplyWithin = 100 * time.Millisecond
+
 // deadAfter is how long the other end may acknowledge nothing. Left alone, Linux waits 15 minutes.
 const deadAfter = 30 * time.Second
 
@@ -82,6 +85,16 @@ func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		s.broken.Store(true)
+	}
+	return n, err
+}
+
+// Write reports a failure late. A server may refuse a large request and hang up before its end,
+// and net/http drops that reply if it hears of the failed write first.
+func (s *socket) Write(p []byte) (int, error) {
+	n, err := s.Conn.Write(p)
+	if err != nil && !s.closed.Load() {
+		time.Sleep(earlyReplyWithin)
 	}
 	return n, err
 }
