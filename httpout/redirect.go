@@ -7,6 +7,7 @@ import (
 
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/origin"
+	"mcp-bridge/internal/secret"
 )
 
 const maxRedirects = 5
@@ -32,7 +33,7 @@ func (r *Remote) checkRedirect(resp *http.Response, target *url.URL, earlier int
 	place := origin.Of(target)
 	hint := "that address seems to be for this one request; check the URL and the credentials, and that the server answers a POST itself"
 	if permanent || sameEndpoint(target, resp.Request.URL) {
-		place += r.hide(target.EscapedPath())
+		place += secret.Mask(target.EscapedPath(), r.secrets()...)
 		hint = "if you trust it, use that URL, or the same path on " + r.origin
 	}
 	const refused = "refused to follow a redirect (HTTP %d) to %s, %s"

@@ -12,6 +12,7 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/secret"
 )
 
 const (
@@ -22,8 +23,9 @@ const (
 // A refusal is a reply with an error status. takeRefusal or failure says what it means for a call.
 type refusal struct {
 	*http.Response
-	rpc  framing.Message // the body, if that is a JSON-RPC error
-	text string          // what it says, without our credentials
+	rpc     framing.Message // the body, if that is a JSON-RPC error
+	text    string          // what it says; only Error may show that, since it may quote secrets
+	secrets []string        // those that the request held
 }
 
 // readErrorBody reads what comes soon of an error's body, and closes it.
@@ -46,35 +48,16 @@ func (c *conn) readRefusal(resp *http.Response) refusal {
 	case json.Valid([]byte(r.text)): // the Java SDK sends a whole exception, whose message comes last
 		r.text = cmp.Or(framing.JSON(strings.TrimSpace(r.text)).Get("message").Text(), r.text)
 	}
-	r.text = c.remote.hide(r.text, slices.Concat(resp.Request.Header["Authorization"], resp.Request.Header["Cookie"])...)
+	r.secrets = slices.Concat(c.remote.secrets(), resp.Request.Header["Authorization"], resp.Request.Header["Cookie"])
 	return r
 }
 
-// hide takes our credentials out of a server's text: servers like to quote what they
-// refuse.
-func (r *Remote) hide(text string, secrets ...string) string {
-	for word := range strings.FieldsSeq(strings.Join(append(secrets, r.secrets()...), " ")) {
-		if len(word) > 3 && word != "Bearer" {
-			text = strings.ReplaceAll(text, word, "[hidden]")
-		}
-	}
-	return text
-}
-
-// secrets returns the values of our headers. A query value or a long path segment of the URL may
-// be a key too.
-func (r *Remote) secrets() (secrets []string) {
+// secrets returns the values of our headers, and what may be a key in the URL.
+func (r *Remote) secrets() []string {
+	secrets := secret.InURL(r.URL)
 	for name, values := range r.Header {
 		if name != "User-Agent" {
 			secrets = append(secrets, values...)
-		}
-	}
-	for _, values := range r.URL.Query() {
-		secrets = append(secrets, values...)
-	}
-	for segment := range strings.SplitSeq(r.URL.Path+"/"+r.URL.EscapedPath(), "/") {
-		if len(segment) >= 12 {
-			secrets = append(secrets, segment)
 		}
 	}
 	return secrets
@@ -83,7 +66,7 @@ func (r *Remote) secrets() (secrets []string) {
 func (r refusal) Error() string {
 	status := fmt.Sprintf("HTTP %d %s", r.StatusCode, http.StatusText(r.StatusCode))
 	if text := strings.TrimSpace(r.text); text != "" {
-		return fmt.Sprintf("%s: %.300q", status, text)
+		return fmt.Sprintf("%s: %.300q", status, secret.Mask(text, r.secrets...))
 	}
 	return status
 }

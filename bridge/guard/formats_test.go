@@ -136,7 +136,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestMaskIgnoresAnyPunctuationInAKey(t *testing.T) {
-	if got := maskSecrets(`{"api:key":"a","private/key":"b"}`, 0); got != `{"api:key":"[masked]","private/key":"[masked]"}` {
+	if got := maskSecrets(`{"api:key":"a","private/key":"b"}`, 0); got != `{"api:key":"<secret>","private/key":"<secret>"}` {
 		t.Errorf("got %s", got)
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"unicode/utf8"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/secret"
 )
 
-const masked = `"[masked]"`
+const masked = `"` + secret.Placeholder + `"`
 
 // maskSecrets hides the values of secret-looking keys, also in a string that holds JSON,
 // since a result often repeats its structuredContent that way.

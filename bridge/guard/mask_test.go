@@ -16,7 +16,7 @@ func TestSecretsAreMaskedInAnyTextThatIsJSON(t *testing.T) {
 		framing.Quote("[" + object + "]"),
 		framing.Quote(string(framing.Quote(object))),
 	} {
-		if got := string(maskSecrets(text, 0)); strings.Contains(got, "hunter2") || !strings.Contains(got, "[masked]") {
+		if got := string(maskSecrets(text, 0)); strings.Contains(got, "hunter2") || !strings.Contains(got, "<secret>") {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
@@ -32,7 +32,7 @@ func TestTextWithNoSecretKeyIsRecordedAsItCame(t *testing.T) {
 
 func TestWhatIsTooDeepToSearchIsMasked(t *testing.T) {
 	deep := strings.Repeat("[", 100) + `{"token":"hunter2"}` + strings.Repeat("]", 100)
-	if got := string(maskSecrets(framing.JSON(deep), 0)); strings.Contains(got, "hunter2") || !strings.Contains(got, "[masked]") {
+	if got := string(maskSecrets(framing.JSON(deep), 0)); strings.Contains(got, "hunter2") || !strings.Contains(got, "<secret>") {
 		t.Errorf("got %s", got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/secret"
 )
 
 var errFreshTokenRefused = framing.Failf("the server refused the token that its authorization server has just issued (401)").
@@ -94,12 +95,7 @@ func (t *Transport) explain(step string, err error, g *grant, secrets ...string)
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	said := strings.TrimSuffix(e.code+": "+e.description, ": ")
-	for _, secret := range append(secrets, g.AccessToken, g.RefreshToken, g.Client.Secret, t.cfg.ClientSecret) {
-		if secret != "" {
-			said = strings.ReplaceAll(said, secret, "***")
-		}
-	}
-	said = quote(said)
+	said = quote(secret.Mask(said, append(secrets, g.AccessToken, g.RefreshToken, g.Client.Secret, t.cfg.ClientSecret)...))
 	if e.code == "" {
 		said = e.Error()
 	}

@@ -216,7 +216,7 @@ func TestCallTracesNoCookie(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	kit.Holds(t, string(trace), "set [hidden]", "got session=[hidden]")
+	kit.Holds(t, string(trace), "set <secret>", "got session=<secret>")
 	kit.Lacks(t, string(trace), "hunter2")
 }
 

@@ -111,7 +111,7 @@ func TestGuardAudit(t *testing.T) {
 			kit.Holds(t, result, `"event":"result"`, `"durationMs":`, `"outcome":"`+outcome+`"`)
 			kit.Lacks(t, call+result, "hunter2")
 		}
-		kit.Holds(t, records[0], `"tool":"echo"`, `"traceId":"`+trace, `"n":9007199254740993,"max_tokens":5,"Pass_Word":"[masked]"`)
+		kit.Holds(t, records[0], `"tool":"echo"`, `"traceId":"`+trace, `"n":9007199254740993,"max_tokens":5,"Pass_Word":"<secret>"`)
 		kit.Holds(t, records[1].Get("result"), "9007199254740993")
 		kit.Equal(t, "digest", records[5].Get("resultSha256").Str(), fmt.Sprintf("%x", sha256.Sum256([]byte(big))))
 		wantAuditCheck(t, audit, 0)

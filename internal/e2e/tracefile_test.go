@@ -130,7 +130,7 @@ func TestTraceFileHoldsNoCredential(t *testing.T) {
 		c.Call("initialize", c.InitializeParams())
 		c.Process.Stop()
 		text, _ := readTrace(t, path)
-		kit.Holds(t, text, "refused [Bearer [hidden]", fmt.Sprint(`"status":`, status))
+		kit.Holds(t, text, "refused [Bearer <secret>", fmt.Sprint(`"status":`, status))
 		kit.Lacks(t, text, "half-of-it", "key-in")
 	}
 }

@@ -2,10 +2,10 @@ package trace
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
+
+	"mcp-bridge/internal/secret"
 )
 
 const (
@@ -15,9 +15,6 @@ const (
 	// olderSecrets is how many are remembered beside the latest request's. Cookies can change with each.
 	olderSecrets = 64
 )
-
-// unescaped finds the pieces of a secret that stay the same when a server quotes it in JSON or a URL.
-var unescaped = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.~-]{12,}`) })
 
 // secrets are the credentials of ours that the other side has seen, and so might quote.
 type secrets struct {
@@ -37,10 +34,7 @@ func (f *File) Hide(values ...string) {
 	if f == nil {
 		return
 	}
-	all := strings.Join(values, " ")
-	words := append(strings.Fields(all), unescaped().FindAllString(all, -1)...)
-	words = slices.DeleteFunc(words, func(word string) bool { return len(word) < 4 || word == "Bearer" })
-	slices.SortStableFunc(words, func(a, b string) int { return len(b) - len(a) }) // or a part would break up the whole
+	words := secret.WordsOf(values...)
 	f.secrets.mu.Lock()
 	defer f.secrets.mu.Unlock()
 	older := slices.DeleteFunc(slices.Clone(f.secrets.words), func(word string) bool { return slices.Contains(words, word) })
@@ -48,10 +42,9 @@ func (f *File) Hide(values ...string) {
 }
 
 func (l *line) mask(text string) string {
-	for _, secret := range l.secrets {
-		if len(secret) >= shortestSecret || l.status >= http.StatusMultipleChoices {
-			text = strings.ReplaceAll(text, secret, "[hidden]")
-		}
+	words := secret.Words(l.secrets)
+	if l.status < http.StatusMultipleChoices {
+		words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return len(word) < shortestSecret })
 	}
-	return text
+	return words.Mask(text)
 }
