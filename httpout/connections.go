@@ -110,7 +110,7 @@ func (c *connections) newTransport() *http.Transport {
 		if err != nil {
 			return nil, err
 		}
-		return &socket{Conn: conn, onClose: c.noteClosed}, nil
+		return &socket{Conn: conn, onClose: c.noteClosed, closed: make(chan struct{})}, nil
 	}
 	return t
 }
@@ -134,7 +134,7 @@ func (c *connections) take(s *socket, picked httptrace.GotConnInfo) (use int, fi
 func (c *connections) release(s *socket, use int, pool *http.Transport) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.uses != use || s.closed.Load() {
+	if s.uses != use || s.isClosed() {
 		return
 	}
 	c.idleSince[s] = time.Now()

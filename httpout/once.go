@@ -33,11 +33,11 @@ func (c *connections) RoundTrip(req *http.Request) (*http.Response, error) {
 		case wasTurnedAway(err):
 			turnedAway++
 		case got.mayBeOut:
-			if got.socket.closed.Load() && req.Context().Err() == nil {
+			if got.socket.isClosed() && req.Context().Err() == nil {
 				c.noteDead()
 			}
 			return nil, err
-		case !got.reused || !got.socket.closed.Load():
+		case !got.reused || !got.socket.isClosed():
 			return nil, unreached(err)
 		}
 		if turnedAway > maxTurnedAway || body != nil && req.GetBody == nil {
@@ -105,7 +105,7 @@ func (a *attempt) gotConn(picked httptrace.GotConnInfo) {
 func (a *attempt) wroteHeaders() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.got.mayBeOut = !a.got.socket.closed.Load()
+	a.got.mayBeOut = !a.got.socket.isClosed()
 }
 
 func (a *attempt) wroteRequest(wrote httptrace.WroteRequestInfo) {

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"mcp-bridge/internal/wait"
 )
 
 const dialTimeout = 5 * time.Second
@@ -68,9 +71,10 @@ type socket struct {
 	net.Conn
 	onClose func(*socket)
 
-	closed atomic.Bool
-	broken atomic.Bool // it was reset or timed out, not closed in an orderly way
-	uses   int         // the requests that it was picked for; connections.mu guards it
+	closing sync.Once
+	closed  chan struct{}
+	broken  atomic.Bool // it was reset or timed out, not closed in an orderly way
+	uses    int         // the requests that it was picked for; connections.mu guards it
 }
 
 // socketUnder finds the socket below the TLS of a server, and that of a proxy.
@@ -93,15 +97,14 @@ func (s *socket) Read(p []byte) (int, error) {
 // and net/http drops that reply if it hears of the failed write first.
 func (s *socket) Write(p []byte) (int, error) {
 	n, err := s.Conn.Write(p)
-	if err != nil && !s.closed.Load() {
-		time.Sleep(earlyReplyWithin)
+	if err != nil {
+		wait.ClosedWithin(s.closed, earlyReplyWithin)
 	}
 	return n, err
 }
 
 func (s *socket) Close() error {
-	wasClosed := s.closed.Swap(true)
-	if !wasClosed {
+	if s.markClosed() {
 		s.onClose(s)
 	}
 	return s.Conn.Close()
@@ -109,9 +112,19 @@ func (s *socket) Close() error {
 
 // abort closes the socket for a reason of our own, from which there is nothing to learn.
 func (s *socket) abort() {
-	s.closed.Store(true)
+	s.markClosed()
 	_ = s.Conn.Close()
 }
+
+func (s *socket) markClosed() (first bool) {
+	s.closing.Do(func() {
+		close(s.closed)
+		first = true
+	})
+	return first
+}
+
+func (s *socket) isClosed() bool { return wait.IsClosed(s.closed) }
 
 // isQuiet reports whether the server has neither closed the socket nor said anything. net/http
 // learns that from a goroutine, which may not have run yet if this process was stopped or busy.
@@ -122,5 +135,5 @@ func (s *socket) isQuiet() bool {
 			_ = raw.Control(func(fd uintptr) { quiet = hasNothingToRead(fd) })
 		}
 	}
-	return quiet && !s.closed.Load()
+	return quiet && !s.isClosed()
 }
