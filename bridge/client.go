@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -69,8 +70,9 @@ func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, 
 		defer end()
 		resp, err := server.Call(ctx, m, caller)
 		if err != nil && ctx.Err() == nil && framing.CodeOf(err) == framing.CodeUnavailable {
-			// Many clients show only that the server failed.
-			c.Log.Warn("a request failed", "method", m.Method(), "cause", err)
+			// Many clients show only that the server failed. Any later lines quote what is on stderr already.
+			cause, _, _ := strings.Cut(err.Error(), "\n")
+			c.Log.Warn("a request failed", "method", m.Method(), "cause", cause)
 		}
 		return Respond(ctx, m, resp, err), err
 	}

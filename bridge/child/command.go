@@ -39,7 +39,7 @@ type Command struct {
 	Abort      context.Context // once it ends, the tree is killed with no grace
 	Signals    *Signals        // optional
 
-	QuoteStderr bool // put the end of its stderr in the error of a server that does not start
+	QuoteStderr bool // put the end of its stderr and stray lines in the error of a server that does not start
 }
 
 // Find returns the program's absolute path, or says why the command cannot start.

@@ -153,7 +153,7 @@ func (p *Process) fail(endlessLine bool) {
 	switch {
 	case p.HasSpoken():
 	case p.tail != nil && p.tail.String() != "":
-		cause = framing.Errorf(framing.CodeUnavailable, "the server %s before it answered; its stderr ends:\n%s", reason, p.tail)
+		cause = framing.Errorf(framing.CodeUnavailable, "the server %s before it answered; its output ends:\n%s", reason, p.tail)
 	default:
 		cause = cause.WithHint(startHint)
 	}
@@ -194,5 +194,8 @@ const maxStray = 4096
 // stray passes on a banner or a debugging line, with what a terminal would act on escaped.
 func (p *Process) stray(line string) {
 	line = strings.TrimPrefix(line[:min(len(line), maxStray)], "\uFEFF")
+	if p.tail != nil { // tsc, for one, prints its errors on stdout
+		p.tail.keep([]byte(line + "\n"))
+	}
 	fmt.Fprintln(p.command.Stray, p.command.label()+terminal.EscapeOutput(line))
 }

@@ -40,5 +40,5 @@ func (c Command) RunScript(ctx context.Context, script string) error {
 	if interruption != nil || cmd.ProcessState.Success() {
 		return interruption
 	}
-	return errors.New(strings.TrimSpace(cmd.ProcessState.String()+"\n"+output.String()))
+	return errors.New(strings.TrimSpace(cmd.ProcessState.String() + "\n" + output.String()))
 }

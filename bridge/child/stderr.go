@@ -25,12 +25,16 @@ type tail struct {
 
 // Write never fails: a server must not die of a stderr that is not its own.
 func (t *tail) Write(text []byte) (int, error) {
-	t.mu.Lock()
-	t.kept = append(t.kept, text...)
-	t.kept = bytes.Clone(t.kept[max(0, len(t.kept)-maxTailBytes):])
-	t.mu.Unlock()
+	t.keep(text)
 	_, _ = t.next.Write(text)
 	return len(text), nil
+}
+
+func (t *tail) keep(text []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, text...)
+	t.kept = bytes.Clone(t.kept[max(0, len(t.kept)-maxTailBytes):])
 }
 
 // String returns the last lines, with what a terminal would act on escaped.

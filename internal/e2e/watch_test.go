@@ -14,7 +14,7 @@ import (
 // A project is a watched folder, and a client of the fixture that --watch restarts.
 type project struct {
 	*kit.Client
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	journal kit.Journal
 	broken  string // while this file exists, the fixture does not start
@@ -209,4 +209,14 @@ func TestWatchNeedsAPathThatExistsAndACommand(t *testing.T) {
 	_, stderr, status = kit.Run(t, "connect", "--watch", ".", kit.StartRemote(t).URL)
 	kit.Equal(t, "status", status, 2)
 	kit.Holds(t, stderr, "--watch")
+}
+
+// tsc prints its errors on stdout.
+func TestWhatACommandPrintsOnStdoutBeforeItDiesReachesTheCall(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	c := kit.Connect(t, kit.Legacy, "--watch", t.TempDir(), "--", "sh", "-c", "echo 'a.ts(1,1): error TS2304'; echo 'found 1 error'; exit 2")
+	response := c.Call("initialize", c.InitializeParams())
+	kit.Failed(t, response, "exit status 2", "\na.ts(1,1): error TS2304\nfound 1 error")
+	kit.Lacks(t, response, "may have run", "passphrase")
 }

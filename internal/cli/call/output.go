@@ -58,7 +58,7 @@ func (o *Output) response(resp framing.Message, err error) error {
 
 func serverError(resp framing.Message) error {
 	text := fmt.Sprintf("the server answered with error %d: %s %.2000s", resp.Code(), resp.Get("message").Text(), resp.Get("data"))
-	err := framing.Failf("%s", terminal.EscapeOutput(strings.TrimSpace(text)))
+	err := framing.Failf("%s", indented(strings.TrimSpace(text)))
 	if resp.Code() == framing.CodeMissingCapability {
 		return err.WithHint(questionHint)
 	}
@@ -99,6 +99,9 @@ func (o *Output) print(text string) error {
 	_, err := io.WriteString(o.Stdout, text)
 	return err
 }
+
+// indented keeps the lines of a server's text, but none after the first can pass for the bridge's own.
+func indented(text string) string { return strings.Join(escapedLines(text), "\n  ") }
 
 func escapedLines(text string) []string {
 	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
@@ -177,7 +180,7 @@ func (o *Output) fill(ctx context.Context, question framing.Message) framing.JSO
 	o.filling.Lock()
 	defer o.filling.Unlock()
 	o.endProgress()
-	fmt.Fprintln(o.Stderr, "the server asks:", strings.Join(escapedLines(question.Get("message").Text()), "\n  "))
+	fmt.Fprintln(o.Stderr, "the server asks:", indented(question.Get("message").Text()))
 	reply, err := o.Forms.fill(ctx, form{newSchema(question.Get("requestedSchema"))})
 	if err != nil {
 		o.failure.CompareAndSwap(nil, &err)

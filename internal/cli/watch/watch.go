@@ -207,5 +207,8 @@ func (w *Watcher) look() (path string, edited bool) {
 	if len(paths) == 0 {
 		return "", false
 	}
+	for _, path := range paths {
+		dropBytecode(path)
+	}
 	return slices.Min(paths), true
 }
