@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -95,14 +94,10 @@ func TestGuardsWithOfficialClients(t *testing.T) {
 	}
 }
 
-// TestGuardRecipe starts the two servers of the manual's recipe, and lists their tools.
-func TestGuardRecipe(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "guards.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var lists []kit.JSON
-	for line := range strings.Lines(strings.ReplaceAll(string(manual), "\\\n", "")) {
+// startRecipe starts the two servers of the manual's recipe, each on a folder of its own.
+func startRecipe(t *testing.T) (servers []*kit.Server, folders []string) {
+	recipe := kit.BlockAfter(t, "docs/guards.md", "Recipe: a low-trust reader")
+	for line := range strings.Lines(strings.ReplaceAll(recipe, "\\\n", "")) {
 		rest, isServe := strings.CutPrefix(line, "mcp-bridge serve --port ")
 		if !isServe {
 			continue
@@ -114,15 +109,54 @@ func TestGuardRecipe(t *testing.T) {
 				args[i] = filepath.Join(t.TempDir(), arg)
 			}
 		}
-		c := kit.Serve(t, append(args, "--", npmBin(t, "mcp-server-filesystem"), t.TempDir())...).Dial(kit.Modern)
-		c.Capabilities = "{}" // As a script's are, so it needs no --translate.
-		lists = append(lists, kit.Succeeded(t, c.Call("tools/list", "{}")).Get("tools"))
+		folder := filepath.Dir(kit.File(t, "letter", "a letter"))
+		servers = append(servers, kit.Serve(t, append(args, "--", npmBin(t, "mcp-server-filesystem"), folder)...))
+		folders = append(folders, folder)
 	}
-	if len(lists) != 2 {
-		t.Fatalf("the recipe has %d commands", len(lists))
+	if len(servers) != 2 {
+		t.Fatalf("the recipe has %d commands", len(servers))
+	}
+	return servers, folders
+}
+
+func TestGuardRecipe(t *testing.T) {
+	servers, _ := startRecipe(t)
+	var lists []kit.JSON
+	for _, server := range servers {
+		lists = append(lists, kit.Succeeded(t, server.Dial(kit.Modern).Call("tools/list", "{}")).Get("tools"))
 	}
 	kit.Holds(t, lists[0], `"read_text_file"`)
 	kit.Lacks(t, lists[0], `"write_file"`, `"edit_file"`, `"move_file"`, "outputSchema")
 	kit.Holds(t, lists[1], `"write_file"`)
 	kit.Equal(t, "the writer's tools", len(lists[1].Items()), 1)
+}
+
+// The file server swaps the folders on its command line for its client's roots, if it hears of any.
+func TestGuardRecipeConfinesAClientWithRoots(t *testing.T) {
+	servers, folders := startRecipe(t)
+	secret := kit.File(t, ".env", "KEY=hunter2")
+	project := filepath.Dir(secret)
+	open := func(server *kit.Server) *kit.Client {
+		c := server.Dial(kit.Legacy)
+		c.Answer = func(question kit.JSON) string {
+			if question.Method() == "roots/list" {
+				return `{"roots":[{"uri":"file://` + project + `"}]}`
+			}
+			return kit.Accept(question)
+		}
+		c.Open().Call("tools/list", "{}")
+		kit.Eventually(t, "the server to choose its folders", func() bool { return strings.Contains(server.Stderr(), "allowed directories") })
+		return c
+	}
+	at := func(folder, name string) string { return kit.Quote(filepath.Join(folder, name)) }
+
+	reader := open(servers[0])
+	stolen := reader.Tool("read_text_file", `{"path":`+kit.Quote(secret)+`}`)
+	kit.Holds(t, stolen, "Access denied")
+	kit.Lacks(t, stolen, "hunter2")
+	kit.Holds(t, reader.Tool("read_text_file", `{"path":`+at(folders[0], "letter")+`}`), "a letter")
+
+	writer := open(servers[1])
+	kit.Holds(t, writer.Tool("write_file", `{"content":"x","path":`+at(project, "new")+`}`), "Access denied")
+	kit.Holds(t, writer.Tool("write_file", `{"content":"x","path":`+at(folders[1], "new")+`}`), "Successfully wrote")
 }
