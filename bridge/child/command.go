@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
@@ -47,7 +48,7 @@ func (c Command) Find() (string, error) {
 	name := c.Args[0]
 	if c.Dir != "" {
 		if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
-			return "", framing.Failf("start %s: the directory %s does not exist", terminal.Quote(name), terminal.Quote(c.Dir)).
+			return "", framing.Failf("start %s: the directory %s does not exist", terminal.Quote(c.Program()), terminal.Quote(c.Dir)).
 				WithHint("create it, or correct --dir")
 		}
 	}
@@ -67,18 +68,36 @@ func (c Command) Find() (string, error) {
 		}
 		cause = err
 	}
-	hint := `desktop clients start commands with a short PATH; give the full path, as "` + terminal.Which + " " + name + `" prints it`
-	switch first, _, spaced := strings.Cut(name, " "); {
-	case spaced && len(c.Args) == 1:
-		name = first + " …" // the rest may hold a secret
+	shown := c.Program()
+	hint := `desktop clients start commands with a short PATH; give the full path, as "` + terminal.Which + " " + shown + `" prints it`
+	switch {
+	case shown != name:
 		hint = "if that is a command with its arguments, give them as separate words, without quotes around the whole"
 	case !bare:
 		hint = "check the path, and that the file is executable; a script may need its interpreter in front"
 	}
 	if bare {
-		return "", framing.Failf("start %s: not found in PATH (%s)", terminal.Quote(name), path).WithHint("%s", hint)
+		return "", framing.Failf("start %s: not found in PATH (%s)", terminal.Quote(shown), path).WithHint("%s", hint)
 	}
-	return "", framing.Failf("start %s: %w", terminal.Quote(name), innermost(cause)).WithHint("%s", hint)
+	return "", framing.Failf("start %s: %w", terminal.Quote(shown), innermost(cause)).WithHint("%s", hint)
+}
+
+// Program returns the program's name, fit to print. People put a whole command line there, keys
+// included, so it ends at the first blank or "=" that is not part of an existing path.
+func (c Command) Program() string {
+	name := c.Args[0]
+	existing := name
+	for existing != "" {
+		if _, err := os.Stat(existing); err == nil {
+			break
+		}
+		existing = existing[:max(0, strings.LastIndexAny(existing, `/\`))]
+	}
+	end := strings.IndexFunc(name[len(existing):], func(r rune) bool { return unicode.IsSpace(r) || r == '=' })
+	if end < 0 {
+		return name
+	}
+	return name[:len(existing)+end] + " …"
 }
 
 // innermost drops the layers of an error that repeat the name.

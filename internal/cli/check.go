@@ -138,7 +138,7 @@ func examineCommand(ctx context.Context, s *check.Server, t *target, with dialOp
 		name, value, _ := strings.Cut(variable, "=")
 		s.Report.Hide(name, value)
 	}
-	s.Place, t.command.Stray = check.Redact(t.command.Args[0]), s
+	s.Place, t.command.Stray = check.Redact(t.command.Program()), s
 	s.Report.Fact("transport", "stdio")
 	// A file, unlike a pipe, needs no reader, and no descendant of the server can hold it up.
 	if kept, err := os.CreateTemp("", "mcp-bridge-stderr-"); err == nil { // else it goes to ours

@@ -57,7 +57,7 @@ func (t *target) findProgram(env environment) error {
 	command := t.command
 	command.Dir = env.path(command.Dir)
 	if _, err := command.Find(); err != nil { // whose message would show the entry's PATH
-		return framing.Failf("it cannot find the server's program %q, or its folder", name).WithHint("install it, or give its full path")
+		return framing.Failf("it cannot find the server's program %q, or its folder", command.Program()).WithHint("install it, or give its full path")
 	}
 	return nil
 }
