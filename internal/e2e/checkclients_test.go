@@ -152,7 +152,7 @@ func TestCheckParsesEntriesForTheBridgeItself(t *testing.T) {
 	for name, c := range map[string]struct{ args, env, want, says string }{
 		"works":                 {`"connect", ` + url + `, "--audit", ` + kit.Quote(audit), "", "", ""},
 		"its own variable":      {`"connect", ` + url + `, "--header", "Authorization:${AUTH}"`, `"AUTH": "${env:PATH}"`, "", ""},
-		"asked of the user":     {`"connect", "${input:url}", "-H", "X-Key: ${input:url}"`, "", "note not-served,note not-served", ""},
+		"asked of the user":     {`"connect", "${input:url}", "-H", "X-Key: ${input:url}"`, "", "note not-served,note not-served,warning key-in-arguments", ""},
 		"not set here":          {`"connect", ` + url + `, "--timeout", "${env:UNSET_}"`, "", "warning unset-variable", ""},
 		"a local server":        {`"connect", "--read-only", "--", FIXTURE, "--port", "1"`, "", "", ""},
 		"a missing server":      {`"connect", "--", "absent"`, `"PATH": "/hunter2"`, "error own-entry", `program "absent"`},
@@ -161,7 +161,7 @@ func TestCheckParsesEntriesForTheBridgeItself(t *testing.T) {
 		"no arguments":          {"", "", "error own-entry", "no command"},
 		"another's flag":        {`"connect", ` + url + `, "--transport", "http-only"`, "", "error own-entry", "unknown flag --transport"},
 		"a split header":        {`"connect", ` + url + `, "--header", "X-Key:", "hunter2"`, "", "error own-entry", "has no value"},
-		"a split, unset header": {`"connect", ` + url + `, "-H", "Authorization:", "Bearer", "${env:UNSET_}"`, "", "warning unset-variable,error own-entry", "has no value"},
+		"a split, unset header": {`"connect", ` + url + `, "-H", "Authorization:", "Bearer", "${env:UNSET_}"`, "", "warning unset-variable,warning key-in-arguments,error own-entry", "has no value"},
 		"an empty variable":     {`"connect", ` + url + `, "--header", "X-Key:${AUTH}"`, `"AUTH": ""`, "error own-entry", `"AUTH"`},
 		"one string":            {`"connect https://x.example/hunter2"`, "", "error own-entry", "mcp-bridge connect URL"},
 		"a key for a command":   {`"hunter2"`, "", "error own-entry", "unknown command"},
@@ -185,7 +185,7 @@ func TestCheckParsesAnEntryInItsClientsEnvironment(t *testing.T) {
 	t.Parallel()
 	text := fmt.Sprintf(`{"mcpServers": {"s": {"command": %q, "args": ["connect", "https://x.example", "-H", "X-Key:${KEY}"]}}}`, kit.Binary(t))
 	runCheck(t, findings("warning variable-syntax,error own-entry"), "KEY=k", "check", saveIn(t, t.TempDir(), "claude_desktop_config.json", text))
-	runCheck(t, nil, "KEY=k", "check", saveIn(t, t.TempDir(), ".mcp.json", text))
+	runCheck(t, findings("warning key-in-arguments"), "KEY=k", "check", saveIn(t, t.TempDir(), ".mcp.json", text))
 }
 
 func TestCheckPrintsNoWrittenValue(t *testing.T) {

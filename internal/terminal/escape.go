@@ -2,8 +2,10 @@
 package terminal
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 )
 
 // Escape spells out, as in a Go string, each character that a terminal would obey or hide. A tab
@@ -16,6 +18,22 @@ func Quote(text string) string { return `"` + Escape(text) + `"` }
 // EscapeOutput is Escape for a line that a program printed, whose tabs and wide spaces stay.
 func EscapeOutput(line string) string {
 	return escapeUnless(func(r rune) bool { return strconv.IsGraphic(r) || r == '\t' }, line)
+}
+
+// EscapeJSON is Escape for JSON text, which keeps its meaning. JSON itself only forbids the ASCII controls
+// below the space, so a string may hold others, and direction overrides.
+func EscapeJSON(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if r < ' ' || strconv.IsPrint(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped.String()
 }
 
 func escapeUnless(harmless func(rune) bool, text string) string {

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mcp-bridge/bridge/child"
 	"mcp-bridge/internal/cli/clientconfig"
@@ -24,13 +25,20 @@ func (e entry) checkCommand() {
 		return
 	}
 	found := e.find(command)
-	program, _, hasArgs := strings.Cut(command, " ")
+	program := command
+	if end := strings.IndexFunc(command, unicode.IsSpace); end >= 0 {
+		program = command[:end]
+	}
+	hasArgs := program != command
 	bare := filepath.Base(program) == program
 	switch {
 	case found != "":
 		e.checkShortPath(command, found)
 	case strings.TrimSpace(command) != command:
 		e.add(Error, "command-not-found", e.Command, `"command" begins or ends with white space`, "remove it")
+	case bare && strings.Contains(program, "="):
+		e.add(errorIf(e.launch.NoShell), "unsplit-arguments", e.Command, `"command" begins with a variable, and no shell is there to set it`,
+			fmt.Sprintf("move the variable to %q, and give each argument its own string", e.file.Client.KeyFor(clientconfig.Env)))
 	case hasArgs && (bare || e.find(program) != ""):
 		e.add(errorIf(e.launch.NoShell), "unsplit-arguments", e.Command, `"command" holds arguments too`,
 			fmt.Sprintf("write %q, and give each argument its own string", Redact(program)))

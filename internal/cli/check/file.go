@@ -45,7 +45,11 @@ func (c Files) Check(path string) {
 	c.Report.Fact("client", clientName(f))
 	c.Report.Fact("servers", serverNames(f))
 	if listsNothing(f) {
-		c.Report.Add(Warning, "no-servers", path, "the file lists no servers", fmt.Sprintf("add them under %q", f.Client.Section()))
+		cause, fix := "the file lists no servers", fmt.Sprintf("add them under %q", f.Client.Section())
+		if f.Guessed {
+			cause, fix = "the file lists no servers in a form that mcp-bridge knows", "for serve --config, "+fix
+		}
+		c.Report.Add(Warning, "no-servers", path, cause, fix)
 	}
 	c.checkFile(f)
 }
@@ -161,6 +165,8 @@ func (e entry) check() {
 		}
 		e.checkCommand()
 		e.checkArgs()
+		e.checkPaths(e.serverCommand())
+		e.checkContainer(e.serverCommand())
 		e.checkOwnEntry()
 		e.checkOtherBridge()
 	case e.URL.Text != "" && !e.file.Guessed:
@@ -169,34 +175,40 @@ func (e entry) check() {
 }
 
 func (e entry) checkSecrets() {
-	client := e.file.Client
-	fix := client.Name + " has no variables, so keep this file private; for a remote server, prefer mcp-bridge login"
-	switch {
-	case client.Source == "":
-		fix = "keep it in the environment, if the client can name a variable here; serve --config takes ${NAME}"
-	case client.Reference() != "":
-		fix = "keep it in the environment, and write " + client.Reference() + " here"
-	case client.KeyFor(clientconfig.Forwarded) != "":
-		fix = fmt.Sprintf("keep it in the environment, and name the variable in %s, %s or %s",
-			client.KeyFor(clientconfig.Forwarded), client.KeyFor(clientconfig.HeaderVariables), client.KeyFor(clientconfig.TokenVariable))
-	}
 	for _, v := range e.Strings() {
 		if redact(v.Name, v.Text) != v.Text {
-			e.add(Warning, "secret", v, e.Setting(v)+" seems to hold a secret", fix)
+			e.add(Warning, "secret", v, e.Setting(v)+" seems to hold a secret", e.secretFix(v))
 		}
 	}
 }
 
+// secretFix says where else a written-out secret can go.
+func (e entry) secretFix(v clientconfig.Value) string {
+	client := e.file.Client
+	switch {
+	case e.IsArgument(v):
+		return "the list of processes shows arguments, so give it in a variable that the program reads itself; " + keyInVariable
+	case client.Source == "" || e.file.Guessed:
+		return "keep it in the environment, if the client can name a variable here; mcp-bridge connect --env-file works with any client"
+	case client.Reference() != "":
+		return "keep it in the environment, and write " + client.Reference() + " here"
+	case client.KeyFor(clientconfig.Forwarded) != "":
+		return fmt.Sprintf("keep it in the environment, and name the variable in %s, %s or %s",
+			client.KeyFor(clientconfig.Forwarded), client.KeyFor(clientconfig.HeaderVariables), client.KeyFor(clientconfig.TokenVariable))
+	}
+	return client.Name + " has no variables, so keep this file private, or run the server through mcp-bridge connect --env-file FILE"
+}
+
 // checkType reports whether the client takes the entry's type, for all that is known.
 func (e entry) checkType(types []string, code, key string) bool {
-	if types == nil || slices.Contains(types, e.Type.Text) {
+	if types == nil || e.file.Guessed || slices.Contains(types, e.Type.Text) {
 		return true
 	}
 	cause := fmt.Sprintf(`%s takes no type %q with a %q`, e.file.Client.Name, e.Type.Text, key)
 	if e.Type.Text == "" {
 		cause = fmt.Sprintf(`it has a %q but no "type", which %s needs`, key, e.file.Client.Name)
 	}
-	e.add(errorIf(!e.file.Guessed), code, e.Type, cause, fmt.Sprintf(`write "type": %q`, types[0]))
+	e.add(Error, code, e.Type, cause, fmt.Sprintf(`write "type": %q`, types[0]))
 	return false
 }
 

@@ -96,14 +96,14 @@ func (r *replacement) positional(arg string) {
 	if _, err := strconv.ParseUint(arg, 10, 16); err == nil {
 		r.flags = append(r.flags, "--callback-port", arg)
 	} else if r.url == "" && (strings.HasPrefix(arg, "http://") || strings.HasPrefix(arg, "https://") || startsWithVariable().MatchString(arg)) {
-		r.url = redactURL(arg)
+		r.setURL(arg)
 	}
 }
 
 var startsWithVariable = lazy(`^(\$|\{env:)`)
 
-// option reports whether it has taken over a flag with a value. A client's secret stays an
-// argument: from the environment it would be sent only with --issuer, which the entry does not name.
+// option reports whether it has taken over a flag with a value. A client's secret keeps its
+// flag: from MCP_BRIDGE_CLIENT_SECRET it would be sent only with --issuer, which the entry does not name.
 func (r *replacement) option(flag, value string) (ok bool) {
 	switch flag {
 	case "--sse", "--streamableHttp":
@@ -119,7 +119,8 @@ func (r *replacement) option(flag, value string) (ok bool) {
 	case "--authorize-param":
 		r.flags = append(r.flags, flag, redactQuery(value))
 	case "--client-secret": // mcp-proxy has no other grant
-		r.flags = append(r.flags, flag, maskWritten(value), "--grant", "client-credentials")
+		r.clientSecret(value)
+		r.flags = append(r.flags, "--grant", "client-credentials")
 	case "--static-oauth-client-info", "--static-oauth-client-metadata":
 		return r.oauthClient(value)
 	default:
@@ -145,7 +146,7 @@ func (r *replacement) oauthClient(text string) bool {
 		r.flags = append(r.flags, "--client-id", client.ID)
 	}
 	if client.ID != "" && client.Secret != "" {
-		r.flags = append(r.flags, "--client-secret", mask)
+		r.clientSecret(client.Secret)
 	}
 	if client.Scope != "" {
 		r.flags = append(r.flags, "--scope", client.Scope)

@@ -2,6 +2,9 @@ package check
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -23,6 +26,7 @@ func (e entry) checkOwnEntry() {
 	if !e.isOwn() {
 		return
 	}
+	e.checkKeysInArguments()
 	err, again := e.parseWith("1"), e.parseWith("https://example.com")
 	if err == nil || again == nil || err.Error() != again.Error() {
 		return
@@ -31,21 +35,51 @@ func (e entry) checkOwnEntry() {
 	if len(e.Args) > 0 {
 		at = e.Args[0]
 	}
-	e.add(Error, "own-entry", at, "mcp-bridge would not start: "+e.conceal(err.Error()),
+	// A file that is named by a relative path may well exist in the client's folder.
+	missing, isPathError := errors.AsType[*fs.PathError](err)
+	inDoubt := isPathError && !filepath.IsAbs(missing.Path) && !e.launch.DirKnown
+	e.add(errorIf(!inDoubt), "own-entry", at, "mcp-bridge would not start: "+e.conceal(err.Error()),
 		cmp.Or(e.conceal(framing.HintOf(err)), `"mcp-bridge connect --help" lists the flags`))
 }
 
-var namedInHeader = lazy(`\$\{(\w+)\}`)
+const keyInVariable = "mcp-bridge takes --env NAME, --env-file FILE, and ${NAME} for a variable that only the entry or that file sets"
+
+// checkKeysInArguments finds a variable for a key that the client fills in before it starts us.
+func (e entry) checkKeysInArguments() {
+	options := e.Options
+	options.StandIn = "1"
+	filled := e.Resolve(options).Argv[1:]
+	for i, arg := range e.Args {
+		if arg.Text == "--" {
+			return // what follows is the server's
+		}
+		isSecretsFlag := i > 0 && secretName().MatchString(e.Args[i-1].Text)
+		namesKey := isSecretsFlag || slices.ContainsFunc(namesIn().FindAllStringSubmatch(arg.Text, -1), func(match []string) bool {
+			return secretName().MatchString(match[1] + match[2])
+		})
+		if namesKey && filled[i] != arg.Text && !e.file.Guessed {
+			e.add(Warning, "key-in-arguments", arg,
+				fmt.Sprintf("%s fills in the variable of argument %d, so the list of processes shows its value", e.file.Client.Name, i+1), keyInVariable)
+		}
+	}
+}
+
+var (
+	// namesIn matches the name of a header or of a parameter, or the last word of a variable.
+	namesIn = lazy(`([\w-]+)[:=]|\$(?:\{(?:\w+:)?)?([\w-]+)`)
+	// namedByUs matches a variable that connect looks up itself, in arguments that are joined by NULs.
+	namedByUs = lazy(`\$\{(\w+)\}|--env[=\x00](\w+)\x00`)
+)
 
 // parseWith parses the entry's arguments, with standIn for each value that is not known here.
 func (e entry) parseWith(standIn string) error {
 	options := e.Options
 	options.StandIn = standIn
 	launch := e.Resolve(options)
-	var perhaps []string // what connect expands itself, and may inherit; the entry's own come later, and win
-	for _, match := range namedInHeader().FindAllStringSubmatch(strings.Join(launch.Argv, " "), -1) {
-		if e.file.Client.MayPass(match[1]) {
-			perhaps = append(perhaps, match[1]+"="+standIn)
+	var perhaps []string // what connect may inherit; the entry's own come later, and win
+	for _, match := range namedByUs().FindAllStringSubmatch(strings.Join(launch.Argv, "\x00"), -1) {
+		if name := match[1] + match[2]; e.file.Client.MayPass(name) {
+			perhaps = append(perhaps, name+"="+standIn)
 		}
 	}
 	return e.Parse(launch.Argv[1:], slices.Concat(perhaps, launch.Env), launch.Dir)

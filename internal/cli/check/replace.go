@@ -42,26 +42,50 @@ func (e entry) newReplacement() *replacement {
 // remote is the replacement for a remote entry.
 func (e entry) remote() *replacement {
 	r := e.newReplacement()
-	r.url = redactURL(e.URL.Text)
+	r.setURL(e.URL.Text)
 	for _, header := range slices.Concat(e.Headers, e.NamedHeaders) {
 		r.header(header.Name, header.Text)
 	}
 	return r
 }
 
-// header adds a header. A written-out value goes to the environment, where the list of processes
-// does not show it.
-func (r *replacement) header(name, value string) {
-	value = strings.TrimSpace(value)
-	if maskWritten(value) != value || Redact(value) != value {
-		variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_HEADER"
-		r.env[variable] = mask
-		if strings.HasPrefix(value, "Bearer ") {
-			r.env[variable] = "Bearer " + mask
-		}
-		value = "${" + variable + "}"
+// viaEnv gives the entry a variable with this value, and returns the argument that names it. The
+// client leaves that alone, since the variable is not its own, so the list of processes shows no key.
+func (r *replacement) viaEnv(variable, value string) string {
+	r.env[variable] = value
+	return "${" + variable + "}"
+}
+
+// secretArgument returns the argument for a value that may be a key, or may name one.
+func (r *replacement) secretArgument(variable, value string) string {
+	isWritten := maskWritten(value) != value || Redact(value) != value
+	switch {
+	case isWritten && strings.HasPrefix(value, "Bearer "):
+		return r.viaEnv(variable, "Bearer "+mask)
+	case isWritten:
+		return r.viaEnv(variable, mask)
+	case r.entry.ClientFillsIn(value):
+		return r.viaEnv(variable, value)
 	}
-	r.flags = append(r.flags, "--header", name+":"+value)
+	return value
+}
+
+func (r *replacement) header(name, value string) {
+	variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_HEADER"
+	r.flags = append(r.flags, "--header", name+":"+r.secretArgument(variable, strings.TrimSpace(value)))
+}
+
+func (r *replacement) clientSecret(value string) {
+	r.flags = append(r.flags, "--client-secret", r.secretArgument("MCP_BRIDGE_SECRET", value))
+}
+
+func (r *replacement) setURL(address string) {
+	r.url = redactURL(address)
+	clientFillsIn := r.entry.ClientFillsIn(address)
+	leftToUs := clientconfig.HoldsVariable(r.url) && !clientFillsIn // connect fills in none within a variable's value
+	if clientFillsIn || strings.Contains(r.url, mask) && !leftToUs {
+		r.url = r.viaEnv("MCP_BRIDGE_URL", r.url)
+	}
 }
 
 // offer makes the entry the fix of a finding.

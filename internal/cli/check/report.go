@@ -80,14 +80,14 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	return err
 }
 
-// marshal writes indented JSON and leaves <, > and & readable.
+// marshal writes indented JSON that is safe on a terminal, and leaves <, > and & readable.
 func marshal(v any) string {
 	var b strings.Builder
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(v) // only strings, and structs and maps of them, come here
-	return b.String()
+	return terminal.EscapeJSON(b.String())
 }
 
 // WriteText prints the report for a person.

@@ -5,10 +5,12 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"mcp-bridge/internal/secret"
 )
 
 // mask stands for a secret in whatever is printed.
-const mask = "<secret>"
+const mask = secret.Placeholder
 
 // lazy keeps a pattern's cost out of the start of serve and connect.
 func lazy(pattern string) func() *regexp.Regexp {
@@ -16,7 +18,7 @@ func lazy(pattern string) func() *regexp.Regexp {
 }
 
 // reference matches a variable, unless it has a default, which is a written value.
-const reference = `(\$\{[^}:]*(:[^-}][^}]*|:-)?\}|\{(env|file):[^}]*\}|(?-i:\$[A-Z][A-Z_]*[A-Z0-9_]?\b))`
+const reference = `(\$\{[^}:]*(:[^-}][^}]*|:-)?\}|\{(env|file):[^}]*\}|\$env:\w+|(?-i:\$[A-Z][A-Z_]*[A-Z0-9_]?\b))`
 
 // braced matches a variable that may hold a slash, at which a URL is not to be cut.
 const braced = `(?:\$\{|\{file:)[^}]*\}`
@@ -151,9 +153,4 @@ func (r *Report) HideURL(address *url.URL) string {
 	return redactURL(address.Scheme + "://" + address.Host + address.EscapedPath())
 }
 
-func (r *Report) hide(s string) string {
-	for _, secret := range r.secrets {
-		s = strings.ReplaceAll(s, secret, mask)
-	}
-	return s
-}
+func (r *Report) hide(s string) string { return secret.Mask(s, r.secrets...) }

@@ -31,26 +31,30 @@ type Client struct {
 	notServers  string   // lists servers that do not run
 
 	// Its keys and types.
-	keys        map[string]Role // beyond commonKeys, or in their place
-	nested      string          // a key that may hold further keys of the entry
-	checksShape bool            // refuses a number for a string, and a command that holds arguments
-	oneKind     bool            // refuses an entry with both a command and a url
-	partial     bool            // another file or an extension may supply an entry's command
-	LocalTypes  []string        // those it takes with a command; "" is none
-	RemoteTypes []string        // likewise with a url
-	StdioOnly   bool            // takes no remote entry in this file
-	NoSSE       bool            // does not speak HTTP+SSE
-	ShortPath   bool            // is started by the desktop, whose PATH is not a shell's
+	keys          map[string]Role // beyond commonKeys, or in their place
+	nested        string          // a key that may hold further keys of the entry
+	checksShape   bool            // refuses a number for a string, and a command that holds arguments
+	splitsCommand bool            // takes the command and its arguments as one string or one list
+	oneKind       bool            // refuses an entry with both a command and a url
+	partial       bool            // another file or an extension may supply an entry's command
+	LocalTypes    []string        // those it takes with a command; "" is none
+	RemoteTypes   []string        // likewise with a url
+	StdioOnly     bool            // takes no remote entry in this file
+	NoSSE         bool            // does not speak HTTP+SSE
+	ShortPath     bool            // is started by the desktop, whose PATH is not a shell's
 
 	// What switches tools off, outside the entries.
-	toolRules    []string
-	toolPrefixes []string // what those rules put before a tool's name; SERVER is the server's
+	toolRules      []string
+	toolPrefixes   []string // what those rules put before a tool's name; SERVER is the server's
+	includesByGlob bool     // its list of allowed tools may hold * and ?
 
 	// Its variables.
 	variables      []string // the forms that it expands; the first names an environment variable
 	moreVariables  bool     // it may expand other forms too
 	emptyIsUnset   bool     // the default in ${NAME:-default} also replaces an empty value
 	runsInProject  bool     // a server with no cwd starts in the project's folder
+	cwdFromFile    bool     // a relative cwd begins at the file's folder
+	defaultCwd     string   // with cwdFromFile, that of an entry with none
 	exportsFolders bool     // a server's environment has the folders that its variables name
 
 	// The environment that it passes on.

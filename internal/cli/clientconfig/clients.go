@@ -13,8 +13,17 @@ func Clients() []*Client {
 	editorVariables := []string{
 		"${env:NAME}", "${userHome}", "${workspaceFolder}", "${workspaceFolderBasename}", "${pathSeparator}", "${/}",
 	}
+	editors := slices.Concat(vsCodeFolders, forkFolders)
 	claudeKeys := map[string]Role{"cwd": Ignored, "envFile": Ignored, "headersHelper": Harmless, "alwaysLoad": Harmless}
 	claudeRemoteTypes := []string{"http", "streamable-http", "sse", "ws"}
+	codexKeys := withHarmless(map[string]Role{
+		"env_vars": Forwarded, "envFile": Ignored, "headers": Unknown, "http_headers": Headers,
+		"env_http_headers": HeaderVariables, "bearer_token_env_var": TokenVariable,
+		"enabled_tools": AllowTools, "disabled_tools": DenyTools,
+	}, "startup_timeout_sec startup_timeout_ms tool_timeout_sec required supports_parallel_tool_calls "+
+		"default_tools_approval_mode tools scopes oauth_resource")
+	geminiKeys := withHarmless(map[string]Role{"httpUrl": URL, "envFile": Ignored, "includeTools": AllowTools, "excludeTools": DenyTools},
+		"trust authProviderType targetAudience targetServiceAccount")
 	return []*Client{{
 		Name:         "Claude Code",
 		Source:       "@anthropic-ai/claude-code 2.1.358, run",
@@ -67,7 +76,7 @@ func Clients() []*Client {
 	}, {
 		Name:         "VS Code",
 		Source:       "microsoft/vscode, extHostMcpNode.ts and envfile.ts; microsoft/vscode-docs, mcp-configuration.md",
-		userFiles:    []string{"$CONFIG/Code*/User/mcp.json", "$CONFIG/Code*/User/profiles/*/mcp.json"},
+		userFiles:    inEditors(vsCodeFolders, "mcp.json", "profiles/*/mcp.json"),
 		projectFiles: []string{".vscode/mcp.json", ".vscode/*.json"},
 		otherFiles:   []string{"User/mcp.json"},
 		sections:     []string{"servers", "mcp/servers"},
@@ -83,15 +92,19 @@ func Clients() []*Client {
 		projectFiles: []string{".codex/config.toml", ".codex/*.toml"},
 		otherFiles:   []string{"[^.]*/config.toml"}, // in a folder with a dot, it is another tool's
 		sections:     []string{"mcp_servers"},
-		keys: withHarmless(map[string]Role{
-			"env_vars": Forwarded, "envFile": Ignored, "headers": Unknown, "http_headers": Headers,
-			"env_http_headers": HeaderVariables, "bearer_token_env_var": TokenVariable,
-			"enabled_tools": AllowTools, "disabled_tools": DenyTools,
-		}, "startup_timeout_sec startup_timeout_ms tool_timeout_sec required supports_parallel_tool_calls "+
-			"default_tools_approval_mode tools scopes oauth_resource"),
-		checksShape: true, oneKind: true, partial: true, NoSSE: true,
+		keys:         codexKeys,
+		checksShape:  true, oneKind: true, partial: true, NoSSE: true,
 		runsInProject: true,
 		passes:        codexPasses,
+	}, {
+		Name:       "a Codex plugin",
+		Source:     "Codex's source, parse_plugin_mcp_config",
+		otherFiles: []string{".mcp.json"},
+		markerFile: ".codex-plugin/plugin.json",
+		sections:   []string{"mcpServers", ""},
+		keys:       codexKeys, checksShape: true, oneKind: true, NoSSE: true,
+		moreVariables: true, cwdFromFile: true,
+		passes: codexPasses,
 	}, {
 		Name:             "Gemini CLI",
 		Source:           "google-gemini/gemini-cli, mcp-client.ts and environmentSanitization.ts; @google/gemini-cli 0.72.0, run",
@@ -99,8 +112,7 @@ func Clients() []*Client {
 		projectFiles:     []string{".gemini/settings.json"},
 		noTrailingCommas: true, noBOM: true,
 		sections: []string{"mcpServers"}, onlyServers: "mcp/allowed", notServers: "mcp/excluded",
-		keys: withHarmless(map[string]Role{"httpUrl": URL, "envFile": Ignored, "includeTools": AllowTools, "excludeTools": DenyTools},
-			"trust authProviderType targetAudience targetServiceAccount"),
+		keys:        geminiKeys,
 		checksShape: true,
 		toolRules:   []string{"tools/exclude"}, toolPrefixes: []string{"mcp_SERVER_", ""},
 		variables: []string{"${NAME}", "$NAME"}, emptyIsUnset: true,
@@ -108,6 +120,17 @@ func Clients() []*Client {
 		passes:        geminiPasses, refusedVariables: geminiRefuses(),
 		alsoPassed:  "security/environmentVariableRedaction/allowed",
 		neverPassed: "security/environmentVariableRedaction/blocked",
+	}, {
+		Name:       "a Gemini CLI extension",
+		Source:     "google-gemini/gemini-cli, docs/extensions/reference.md; @google/gemini-cli 0.72.0, run",
+		userFiles:  []string{"~/.gemini/extensions/*/gemini-extension.json"},
+		otherFiles: []string{"gemini-extension.json"},
+		noComments: true, noTrailingCommas: true, noBOM: true,
+		sections:  []string{"mcpServers"},
+		keys:      geminiKeys,
+		toolRules: []string{"excludeTools"}, toolPrefixes: []string{"mcp_SERVER_", ""},
+		variables: []string{"${NAME}", "$NAME", "${extensionPath}", "${workspacePath}", "${pathSeparator}", "${/}"}, emptyIsUnset: true,
+		passes: geminiPasses, refusedVariables: geminiRefuses(),
 	}, {
 		Name:         "opencode",
 		Source:       "anomalyco/opencode, config/mcp.ts, config/variable.ts and docs/mcp-servers.mdx",
@@ -143,10 +166,8 @@ func Clients() []*Client {
 	}, {
 		Name:   "Cline",
 		Source: "cline/cline, services/mcp/schemas.ts, McpHub.ts and utils/envExpansion.ts",
-		userFiles: []string{
-			"~/.cline/data/settings/cline_mcp_settings.json",
-			"$CONFIG/*/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-		},
+		userFiles: append(inEditors(editors, "globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"),
+			"~/.cline/data/settings/cline_mcp_settings.json"),
 		otherFiles: []string{"cline_mcp_settings.json"},
 		sections:   []string{"mcpServers"},
 		keys:       withHarmless(map[string]Role{"envFile": Ignored}, "transportType remoteConfigured metadata"),
@@ -157,7 +178,8 @@ func Clients() []*Client {
 	}, {
 		Name:         "Roo Code",
 		Source:       "RooCodeInc/Roo-Code, services/mcp/McpHub.ts and utils/config.ts",
-		userFiles:    []string{"$CONFIG/*/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"},
+		userFiles:    inEditors(editors, "globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"),
+		otherFiles:   []string{"rooveterinaryinc.roo-cline/settings/mcp_settings.json"},
 		projectFiles: []string{".roo/mcp.json"},
 		noComments:   true, noTrailingCommas: true, noBOM: true,
 		sections:    []string{"mcpServers"},
@@ -185,7 +207,48 @@ func Clients() []*Client {
 		keys:          map[string]Role{"tools": AllowToolsOrAll},
 		variables:     []string{"${NAME}"},
 		moreVariables: true,
+	}, {
+		Name:         "mcporter",
+		Source:       "mcporter 0.12.3, config-schema.js, config-normalize.js and env.js",
+		userFiles:    []string{"~/.mcporter/mcporter.json", "~/.mcporter/mcporter.jsonc"},
+		projectFiles: []string{"config/mcporter.json"},
+		otherFiles:   []string{"mcporter.json", "mcporter.jsonc"},
+		sections:     []string{"mcpServers"},
+		keys: withHarmless(map[string]Role{
+			"baseUrl": URL, "base_url": URL, "serverUrl": URL, "server_url": URL, "executable": Command, "envFile": Ignored,
+			"allowedTools": AllowTools, "allowed_tools": AllowTools, "blockedTools": DenyTools, "blocked_tools": DenyTools,
+		}, "auth lifecycle logging clientName client_name tokenCacheDir token_cache_dir oauthCommand oauth_command"),
+		splitsCommand: true,
+		variables:     []string{"${NAME}", "$env:NAME"}, emptyIsUnset: true,
+		cwdFromFile: true, defaultCwd: ".",
+		passes: allBut(),
+	}, {
+		Name:         "Amp",
+		Source:       "ampcode.com/news/mcp-permissions; its users' settings files",
+		userFiles:    []string{"$XDG_CONFIG_HOME/amp/settings.json", "$XDG_CONFIG_HOME/amp/settings.jsonc"},
+		projectFiles: []string{".amp/settings.json", ".amp/settings.jsonc"},
+		sections:     []string{"amp.mcpServers"},
+		keys:         map[string]Role{"includeTools": AllowTools}, includesByGlob: true,
+		toolRules: []string{"amp.tools.disable", "amp.mcpPermissions", "amp.permissions"}, toolPrefixes: []string{"mcp__SERVER__", ""},
+		variables: []string{"${NAME}"}, moreVariables: true,
 	}}
+}
+
+// The folders of VS Code's builds, and of the editors made from it. They are named, since a search
+// of the config folder would open other applications' folders, for which macOS asks the user's leave.
+var (
+	vsCodeFolders = []string{"Code", "Code - Insiders", "Code - Exploration", "Code - OSS"}
+	forkFolders   = []string{"VSCodium", "Cursor", "Windsurf", "Kiro", "Trae", "Positron", "Antigravity"}
+)
+
+// inEditors returns the user files with these names, in each of the editors' folders.
+func inEditors(folders []string, names ...string) (files []string) {
+	for _, folder := range folders {
+		for _, name := range names {
+			files = append(files, "$CONFIG/"+folder+"/User/"+name)
+		}
+	}
+	return files
 }
 
 // unknownClient stands for every other client, and for a file written for serve --config itself.
@@ -194,7 +257,7 @@ func unknownClient() *Client {
 		Name:     "an unknown client",
 		sections: []string{"mcpServers"}, onlyServers: "mcp/allowed", notServers: "mcp/excluded",
 		keys: map[string]Role{
-			"serverUrl": URL, "httpUrl": URL, "includeTools": AllowTools, "excludeTools": DenyTools, "disabledTools": DenyTools,
+			"serverUrl": URL, "httpUrl": URL, "baseUrl": URL, "includeTools": AllowTools, "excludeTools": DenyTools, "disabledTools": DenyTools,
 		},
 		variables: []string{
 			"${NAME}", "${env:NAME}", "${input:NAME}",

@@ -3,6 +3,7 @@ package clientconfig
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,11 @@ func (e *Entry) Place(v Value) Place {
 // Setting names a value within its entry, as in env.HOME.
 func (e *Entry) Setting(v Value) string { return strings.Join(v.Path[len(e.path):], ".") }
 
+// IsArgument reports whether v is one of the command's arguments.
+func (e *Entry) IsArgument(v Value) bool {
+	return slices.ContainsFunc(e.Args, func(arg Value) bool { return slices.Equal(arg.Path, v.Path) })
+}
+
 // IsLocal reports whether the entry is meant to start a process, also if it is too broken to.
 func (e *Entry) IsLocal() bool {
 	return e.Command.Path != nil || e.URL.Path == nil && !e.file.Client.partial
@@ -78,6 +84,9 @@ func (f *File) readEntry(path []string, project string) *Entry {
 		if role == Unknown || role == Ignored || role == HarmlessIfOff && f.doc.get(keyPath...) != false {
 			unread = append(unread, keyPath)
 		}
+	}
+	if f.Client.splitsCommand && len(e.Args) == 0 {
+		e.splitCommand()
 	}
 	if len(e.faults) == 0 {
 		e.checkKind()
@@ -107,6 +116,9 @@ func (e *Entry) keys() (paths [][]string) {
 
 // readKey reports whether a field of the entry stands for the key.
 func (e *Entry) readKey(path []string, role Role) bool {
+	if _, isList := e.file.doc.get(path...).([]any); isList && role == Command && e.file.Client.splitsCommand {
+		role = CommandLine
+	}
 	switch role {
 	case Enabled, Disabled:
 		value, isBool := e.file.doc.get(path...).(bool)
@@ -154,6 +166,22 @@ func (e *Entry) readKey(path []string, role Role) bool {
 		return false
 	}
 	return true
+}
+
+// splitCommand takes a command that holds its arguments apart, unless it is the path of a file.
+func (e *Entry) splitCommand() {
+	words := strings.Fields(e.Command.Text)
+	if len(words) < 2 || exists(resolvePath(filepath.Dir(e.file.abs), e.Command.Text)) {
+		return
+	}
+	if strings.ContainsAny(e.Command.Text, `"'\`) {
+		e.fault(ClientOnly, "not-served", e.Command.Path, `only the client can split a "command" with quotes or backslashes`,
+			`for serve --config, give each argument its own string in "args"`)
+	}
+	e.Command.Text = words[0]
+	for _, word := range words[1:] {
+		e.Args = append(e.Args, Value{Path: e.Command.Path, Text: word})
+	}
 }
 
 // readForwarded takes each variable as its name, or as a table with its name.
@@ -204,8 +232,12 @@ func (e *Entry) checkUnread(path []string, role Role) {
 	client, key := e.file.Client, path[len(path)-1]
 	meant := client.KeyFor(meantRole(key))
 	switch {
+	case role == Ignored && e.file.otherReaderTakes(key):
+	case role == Ignored && e.file.Guessed:
+		e.fault(Doubtful, "unknown-key", path, fmt.Sprintf("serve --config passes over %q in a file of this shape", key), "do without it")
 	case role == Ignored:
-		e.fault(Doubtful, "unknown-key", path, fmt.Sprintf("%s passes over %q, and so does serve --config", client.Name, key), "remove it")
+		e.fault(Doubtful, "unknown-key", path, fmt.Sprintf("%s passes over %q, and so does serve --config", client.Name, key),
+			"remove it, unless another client reads this file too")
 	case meantRole(key) != Unknown && meant != "" && !e.file.Guessed:
 		e.fault(Unsure, "unknown-key", path, fmt.Sprintf("%q is not a setting of %s", key, client.Name), fmt.Sprintf("write %q", meant))
 	case e.IsLocal():
@@ -271,6 +303,8 @@ func (e *Entry) table(path []string) (values []Value) {
 	return values
 }
 
+var endsInSecret = lazy(`(?i)(token|secret)$`)
+
 // Strings returns every string of the entry that could hold a secret. That of an argument has
 // the flag before it as its name.
 func (e *Entry) Strings() []Value {
@@ -283,6 +317,9 @@ func (e *Entry) Strings() []Value {
 		values, previous = append(values, arg), arg.Text
 	}
 	for _, key := range e.Others { // such as an OAuth client, or an extension's settings
+		if text, ok := e.file.doc.get(append(slices.Clip(e.path), key)...).(string); ok && endsInSecret().MatchString(key) {
+			values = append(values, Value{Path: append(slices.Clip(e.path), key), Name: key, Text: text})
+		}
 		for _, name := range e.file.doc.keys(append(slices.Clip(e.path), key)...) {
 			path := append(slices.Clip(e.path), key, name)
 			text, _ := e.file.doc.get(path...).(string)

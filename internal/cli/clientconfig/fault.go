@@ -2,6 +2,7 @@ package clientconfig
 
 import (
 	"fmt"
+	"slices"
 
 	"mcp-bridge/framing"
 )
@@ -51,6 +52,9 @@ func syntaxFault(place Place, cause, fix string) *Fault {
 func (f *File) newFault(weight Weight, code string, path []string, cause, fix string) *Fault {
 	if f.Guessed {
 		weight = min(weight, Unsure)
+	}
+	if f.Guessed && slices.Contains([]string{"entry", "structure", "unknown-key", "unset-variable"}, code) {
+		fix = "for serve --config, " + fix // the file's own client may be content
 	}
 	return &Fault{weight, code, f.doc.placeOf(path...), cause, fix}
 }

@@ -28,6 +28,7 @@ type File struct {
 	abs     string // Path, made absolute
 	project string // "" if it belongs to none
 	doc     document
+	marked  []*Client // those whose marker it has; a plugin may be for several
 }
 
 // Read reads the config file at path. Its error is a [*Fault].

@@ -101,11 +101,17 @@ func (r *resolver) findProject() {
 	if !sameFile(r.base, home()) {
 		r.project = r.base
 	}
+	if r.client.cwdFromFile {
+		r.base = filepath.Dir(r.entry.file.abs)
+	}
 }
 
 func (r *resolver) resolveDir() {
 	e := r.entry
 	written := r.expandPath(e.Dir)
+	if r.client.cwdFromFile {
+		written = resolvePath(r.base, cmp.Or(untilde(written), r.client.defaultCwd))
+	}
 	r.Dir = cmp.Or(resolvePath(r.base, written), resolvePath("", cmp.Or(r.options.Dir, e.Project)))
 	r.DirKnown = filepath.IsAbs(written) || r.options.Dir != "" || e.Project != "" && r.client.runsInProject
 }

@@ -148,6 +148,11 @@ func (f *File) identify() {
 	marked := slices.IndexFunc(claims, func(c claim) bool { return f.hasMarker(c.client) })
 	fitting := slices.IndexFunc(claims, func(c claim) bool { return f.hasServersOf(c.client) })
 	usual, chosen := claims[0].client, claims[max(fitting, 0)]
+	for _, c := range claims {
+		if f.hasMarker(c.client) {
+			f.marked = append(f.marked, c.client)
+		}
+	}
 	if marked >= 0 {
 		chosen = claims[marked]
 	} else if chosen.client != usual {
@@ -160,6 +165,14 @@ func (f *File) identify() {
 func (f *File) hasMarker(c *Client) bool {
 	return c.markerFile != "" && exists(filepath.Join(filepath.Dir(f.abs), c.markerFile)) ||
 		c.markerText != "" && bytes.Contains(f.doc.text, []byte(c.markerText))
+}
+
+// otherReaderTakes reports whether a key that the file's client passes over is there for another.
+func (f *File) otherReaderTakes(key string) bool {
+	return slices.ContainsFunc(f.marked, func(c *Client) bool {
+		role := c.allKeys()[key]
+		return role != Unknown && role != Ignored
+	})
 }
 
 func (f *File) hasServersOf(c *Client) bool {

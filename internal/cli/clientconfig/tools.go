@@ -14,7 +14,11 @@ import (
 func (e *Entry) ToolPatterns(text func(Value) string) (allow, deny []string) {
 	for _, v := range e.AllowTools {
 		name, _, _ := strings.Cut(text(v), "(") // Gemini CLI takes "tool(arguments)" for the tool
-		if e.AllowsOnly && name != "" {
+		switch {
+		case !e.AllowsOnly || name == "":
+		case e.file.Client.includesByGlob:
+			allow = append(allow, keepWildcards(name))
+		default:
 			allow = append(allow, strings.NewReplacer(`\`, `\\`, `[`, `\[`, `*`, `\*`, `?`, `\?`).Replace(name))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // anyVariable matches the syntax of every client. A row's forms say which of it counts.
-var anyVariable = lazy(`\$\{[^{}]+\}|\{(env|file):[^{}]+\}|\$[A-Za-z_]\w*`)
+var anyVariable = lazy(`\$\{[^{}]+\}|\{(env|file):[^{}]+\}|\$(env:)?[A-Za-z_]\w*`)
 
 // HoldsVariable reports whether text has a variable in braces, by any client's syntax.
 func HoldsVariable(text string) bool {
@@ -28,6 +28,9 @@ type variable struct {
 
 func (c *Client) parseVariable(written string) variable {
 	opening, inner, braced := strings.Cut(strings.TrimSuffix(written, "}"), "{")
+	if name, ok := strings.CutPrefix(written, "$env:"); ok {
+		return variable{form: "$env:NAME", name: name}
+	}
 	if !braced {
 		return variable{form: "$NAME", name: written[1:]}
 	}
@@ -83,7 +86,7 @@ func untilde(path string) string {
 // valueOf returns a fault without its place, if the variable has no value here.
 func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 	switch v.form {
-	case "${NAME}", "$NAME", "${env:NAME}", "{env:NAME}":
+	case "${NAME}", "$NAME", "${env:NAME}", "{env:NAME}", "$env:NAME":
 		return r.fromEnvironment(in, v)
 	case "${file:NAME}", "{file:NAME}":
 		text, err := envfile.ReadSmall(resolvePath(filepath.Dir(r.entry.file.abs), untilde(v.name)))
@@ -95,15 +98,15 @@ func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 		return home(), nil
 	case "${pathSeparator}", "${/}":
 		return string(filepath.Separator), nil
-	case "${CLAUDE_PLUGIN_ROOT}":
+	case "${CLAUDE_PLUGIN_ROOT}", "${extensionPath}":
 		return filepath.Dir(r.entry.file.abs), nil
-	case "${workspaceFolder}", "${workspaceRoot}", "${CLAUDE_PROJECT_DIR}":
+	case "${workspaceFolder}", "${workspaceRoot}", "${workspacePath}", "${CLAUDE_PROJECT_DIR}":
 		return r.projectFor(v)
 	case "${workspaceFolderBasename}":
 		project, fault := r.projectFor(v)
 		return filepath.Base(project), fault
 	}
-	if v.form == "${input:NAME}" && !r.entry.file.Guessed && !r.entry.file.hasInput(v.name) {
+	if v.form == "${input:NAME}" && !r.entry.file.Guessed && !r.entry.file.lists("inputs", "id", v.name) {
 		return "", &Fault{Weight: Unsure, Code: "unset-variable", Cause: fmt.Sprintf("no input has the id %q", v.name), Fix: `add it to "inputs"`}
 	}
 	return "", &Fault{Weight: ClientOnly, Code: "not-served", Cause: fmt.Sprintf("only the client can fill in %q", v.name),
@@ -119,6 +122,9 @@ func (r *resolver) fromEnvironment(in Value, v variable) (string, *Fault) {
 		return v.fallback, nil
 	case isSet:
 		return value, nil
+	case r.entry.file.lists("settings", "envVar", v.name): // of an extension of Gemini CLI
+		return "", &Fault{Weight: ClientOnly, Code: "not-served", Cause: fmt.Sprintf("the client asks the user for %s", v.name),
+			Fix: "for serve --config, set that variable, or give it with --env-file"}
 	}
 	fault := unsetFault(v.name)
 	if v.form == "$NAME" && in.Name == "" {
@@ -140,14 +146,27 @@ func (r *resolver) projectFor(v variable) (string, *Fault) {
 	return r.project, nil
 }
 
-func (f *File) hasInput(id string) bool {
-	inputs, _ := f.doc.get("inputs").([]any)
-	for i := range inputs {
-		if f.doc.get("inputs", fmt.Sprint(i), "id") == id {
+// lists reports whether an item of the list at the top of the file has this value under key.
+func (f *File) lists(list, key, value string) bool {
+	items, _ := f.doc.get(list).([]any)
+	for i := range items {
+		if f.doc.get(list, fmt.Sprint(i), key) == value {
 			return true
 		}
 	}
 	return false
+}
+
+// ClientFillsIn reports whether the client would fill in a variable of text, if that were an argument.
+// It leaves ${NAME} to the command if the value comes only from the entry.
+func (e *Entry) ClientFillsIn(text string) bool {
+	client := e.file.Client
+	return slices.ContainsFunc(anyVariable().FindAllString(text, -1), func(written string) bool {
+		v := client.parseVariable(written)
+		isWrittenInEntry := slices.ContainsFunc(e.Env, func(own Value) bool { return own.Name == v.name && !strings.Contains(own.Text, written) })
+		mayBeLeft := v.form == "${NAME}" && (isWrittenInEntry || e.file.Guessed)
+		return slices.Contains(client.variables, v.form) && !mayBeLeft
+	})
 }
 
 // commandExpands reports whether an argument names one of the entry's own variables, or one that may be
@@ -155,7 +174,7 @@ func (f *File) hasInput(id string) bool {
 func (r *resolver) commandExpands(in Value, v variable) bool {
 	e := r.entry
 	namesEnvFile := func(arg Value) bool { return strings.HasPrefix(arg.Text, "--env-file") }
-	return slices.ContainsFunc(e.Args, func(arg Value) bool { return slices.Equal(arg.Path, in.Path) }) &&
+	return e.IsArgument(in) &&
 		(slices.ContainsFunc(e.Env, func(own Value) bool { return own.Name == v.name }) ||
 			slices.ContainsFunc(e.Forwarded, func(own Value) bool { return own.Text == v.name }) ||
 			e.EnvFile.Text != "" || slices.ContainsFunc(e.Args, namesEnvFile))
