@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
@@ -30,8 +31,9 @@ func HasRoom(backlog int, m framing.Message) bool {
 
 // A Load bounds the work that clients have open.
 type Load struct {
-	limit   int           // of requested and unwritten together
-	readers chan struct{} // a token for each large response that is being read
+	limit    int           // of requested and unwritten together
+	readers  chan struct{} // a token for each large response that is being read
+	borrowed atomic.Int64  // bytes of large responses that are being read without a token
 
 	mu             sync.Mutex
 	calls, streams int

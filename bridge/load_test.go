@@ -1,14 +1,18 @@
 package bridge
 
 import (
+	"bytes"
+	"context"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
 )
 
 func TestUnwrittenResponsesCountAgainstRequests(t *testing.T) {
@@ -67,18 +71,59 @@ func TestAnotherProcessHasAShareWhileClientsLag(t *testing.T) {
 	})
 }
 
+// trickle starts a reply of which size bytes come at once, and then one byte every 100 ms.
+func trickle(t *testing.T, load *Load, size int) {
+	body, server := io.Pipe()
+	var both sync.WaitGroup
+	both.Go(func() {
+		defer body.Close()
+		_, _ = io.Copy(io.Discard, load.PaceReply(t.Context(), body, false))
+	})
+	_, _ = server.Write(make([]byte, size))
+	both.Go(func() {
+		defer server.Close()
+		for wait.Sleep(t.Context(), 100*time.Millisecond) == nil {
+			_, _ = io.WriteString(server, "x")
+		}
+	})
+	t.Cleanup(both.Wait)
+}
+
+// timeToRead returns how long a fast reply of this size waits.
+func timeToRead(t *testing.T, load *Load, size int) time.Duration {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, _ = io.Copy(io.Discard, load.PaceReply(ctx, io.NopCloser(bytes.NewReader(make([]byte, size))), false))
+	return time.Since(start)
+}
+
+func TestSlowRepliesHoldUpNoFastOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		load := NewLoad(0)
+		for range maxLargeReads {
+			trickle(t, load, 16<<20)
+		}
+		for range 10 { // more than could borrow at once
+			want(t, "wait behind eight", timeToRead(t, load, 8<<20), 0)
+		}
+		for range 20 {
+			trickle(t, load, 1<<20)
+		}
+		want(t, "wait behind many", timeToRead(t, load, 8<<20), 0)
+		want(t, "wait past the limit", timeToRead(t, load, maxBorrowed), time.Minute)
+	})
+}
+
 func TestStalledRepliesHoldUpNoOtherForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		load, large := NewLoad(0), strings.Repeat("x", 2*largeMessage)
+		load := NewLoad(0)
 		for range maxLargeReads {
 			body, server := io.Pipe()
 			defer server.Close()
 			go func() { _, _ = io.Copy(io.Discard, load.PaceReply(t.Context(), body, false)) }()
-			_, _ = io.WriteString(server, large)
+			_, _ = server.Write(make([]byte, 2*largeMessage))
 		}
-		start := time.Now()
-		_, err := io.Copy(io.Discard, load.PaceReply(t.Context(), io.NopCloser(strings.NewReader(large)), false))
-		want(t, "error", err, nil)
-		want(t, "wait", time.Since(start), stalled)
+		want(t, "wait", timeToRead(t, load, maxBorrowed+2*largeMessage), stalled)
 	})
 }

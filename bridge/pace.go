@@ -11,8 +11,11 @@ import (
 const (
 	largeMessage = 256 << 10
 
-	// maxLargeReads bounds the responses that are half read, and so not yet counted.
+	// A response that is half read is not yet counted, so these two bound them. Eight have a token,
+	// and are read to their end. Those eight may be slow, so the others can borrow some bytes
+	// between them before they have to wait for a token.
 	maxLargeReads = 8
+	maxBorrowed   = 32 << 20
 
 	// stalled is how long a server may pause in a large message before another gets its turn.
 	stalled = time.Second
@@ -38,23 +41,29 @@ type pacedReader struct {
 	load     *Load
 	ctx      context.Context
 	lines    bool
-	share    int         // bytes of large messages that need no turn
-	used     int         // of share, since clients last kept up
-	size     int         // of the current message so far
-	hasToken atomic.Bool // of load.readers; a timer or Close may give it back
+	share    int          // bytes of large messages that need no turn
+	used     int          // of share, since clients last kept up
+	size     int          // of the current message so far
+	hasToken atomic.Bool  // of load.readers; a timer or Close may give it back
+	borrowed atomic.Int64 // its part of load.borrowed
 }
 
 func (r *pacedReader) Read(p []byte) (int, error) {
 	large := r.size >= largeMessage
-	if large && r.used >= r.share {
+	paced := large && r.used >= r.share
+	if paced {
 		if err := r.awaitTurn(); err != nil {
-			r.release()
+			r.endMessage()
 			return 0, err
 		}
-		defer time.AfterFunc(stalled, r.release).Stop()
+		defer time.AfterFunc(stalled, r.returnToken).Stop()
 	}
 	n, err := r.ReadCloser.Read(p)
 	r.size += n
+	if paced && !r.hasToken.Load() {
+		r.borrowed.Add(int64(n))
+		r.load.borrowed.Add(int64(n))
+	}
 	if large && r.load.hasRoom() {
 		r.used = 0
 	} else if large {
@@ -62,31 +71,52 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	}
 	if err != nil || r.lines && bytes.IndexByte(p[:n], '\n') >= 0 {
 		r.size = 0
-		r.release()
+		r.endMessage()
 	}
 	return n, err
 }
 
+// awaitTurn waits until clients keep up, and there is a token or something left to borrow.
 func (r *pacedReader) awaitTurn() error {
 	if r.hasToken.Load() {
 		return nil
 	}
 	select {
 	case r.load.readers <- struct{}{}:
-		r.hasToken.Store(true)
+		return r.useToken()
+	default:
+	}
+	if r.load.borrowed.Load() < maxBorrowed {
 		return r.load.AwaitRoom(r.ctx)
+	}
+	select {
+	case r.load.readers <- struct{}{}:
+		return r.useToken()
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)
 	}
 }
 
-func (r *pacedReader) release() {
+func (r *pacedReader) useToken() error {
+	r.hasToken.Store(true)
+	r.repay()
+	return r.load.AwaitRoom(r.ctx)
+}
+
+func (r *pacedReader) returnToken() {
 	if r.hasToken.CompareAndSwap(true, false) {
 		<-r.load.readers
 	}
 }
 
+func (r *pacedReader) repay() { r.load.borrowed.Add(-r.borrowed.Swap(0)) }
+
+func (r *pacedReader) endMessage() {
+	r.returnToken()
+	r.repay()
+}
+
 func (r *pacedReader) Close() error {
-	r.release()
+	r.endMessage()
 	return r.ReadCloser.Close()
 }

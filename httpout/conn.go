@@ -101,7 +101,7 @@ func (c *conn) post(ctx context.Context, m framing.Message) (*http.Response, err
 		target = state.endpoint
 	}
 	if m.IsListen() {
-		ctx = forListening(ctx)
+		ctx = inLane(ctx, listeningLane)
 	}
 	return c.remote.send(c.traced(ctx), http.MethodPost, target, h, m.String())
 }
@@ -146,6 +146,11 @@ func (c *conn) exchange(call context.Context, x *bridge.Exchange) error {
 	// Only the reading of the reply ends with the call: what is left of a stream is drained later.
 	ctx, hangUp := context.WithCancel(c.link.Life())
 	defer context.AfterFunc(call, hangUp)()
+	open := c.remote.open.Add(1)
+	defer c.remote.open.Add(-1)
+	if open > crowdedAt {
+		ctx = inLane(ctx, crowdedLane)
+	}
 	resp, err := c.post(ctx, x.Request)
 	if err != nil {
 		hangUp()

@@ -31,27 +31,42 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// listeningKey marks the context of a request whose reply is a listening stream.
-type listeningKey struct{}
+// A lane is a kind of request that may need a pool of its own.
+type lane int
 
-func forListening(ctx context.Context) context.Context {
-	return context.WithValue(ctx, listeningKey{}, true)
-}
+const (
+	usualLane lane = iota
+
+	// On HTTP/1.1 a listening stream occupies its connection, so it must not take a warm one.
+	listeningLane
+
+	// On HTTP/2 net/http buffers a window of each reply that we are not reading yet. A large window
+	// is what makes a distant server fast, so only the requests past crowdedAt get a small one.
+	crowdedLane
+)
+
+const (
+	crowdedAt     = 32 // open requests
+	usualWindow   = 2 << 20
+	crowdedWindow = 64 << 10
+)
+
+type laneKey struct{}
+
+func inLane(ctx context.Context, l lane) context.Context { return context.WithValue(ctx, laneKey{}, l) }
 
 // connections are those to one origin. net/http pools them. This type watches the pool through
 // httptrace, and keeps requests off the connections that may be dead or about to close.
 type connections struct {
 	create func() *http.Transport
 
-	mu sync.Mutex
-	// On HTTP/1.1 a listening stream occupies a connection, so streams have a pool of their own.
-	// Each is nil until it is needed.
-	requests, streams *http.Transport
-	http2             bool // the last reply came by HTTP/2
+	mu    sync.Mutex
+	pools map[lane]*http.Transport // each is made when it is first needed
+	http1 bool                     // the last reply came by HTTP/1.1
 
 	keepAlive keepAlive
 	idleSince map[*socket]time.Time // the idle HTTP/1.1 connections that have carried a request
-	lastIdle  time.Time             // when a connection of requests last became idle
+	lastIdle  time.Time             // when a connection of the usual lane last became idle
 
 	usedAt  time.Time
 	awakeAt time.Time   // by the wall clock
@@ -59,7 +74,7 @@ type connections struct {
 }
 
 func newConnections(create func() *http.Transport) *connections {
-	return &connections{create: create, idleSince: map[*socket]time.Time{}}
+	return &connections{create: create, pools: map[lane]*http.Transport{}, idleSince: map[*socket]time.Time{}}
 }
 
 // transportFor returns the pool that a request with this context is to use.
@@ -71,16 +86,18 @@ func (c *connections) transportFor(ctx context.Context) *http.Transport {
 	if c.clock == nil {
 		c.clock = time.AfterFunc(clockCheck, c.checkClock)
 	}
-	if ctx.Value(listeningKey{}) != nil && !c.http2 {
-		if c.streams == nil {
-			c.streams = c.newTransport()
-		}
-		return c.streams
+	l, _ := ctx.Value(laneKey{}).(lane)
+	if l == listeningLane && !c.http1 || l == crowdedLane && c.http1 {
+		l = usualLane
 	}
-	if c.requests == nil || c.sparesIdle() {
-		c.requests, c.lastIdle = c.newTransport(), time.Time{}
+	if l == usualLane && c.sparesIdle() {
+		delete(c.pools, l)
+		c.lastIdle = time.Time{}
 	}
-	return c.requests
+	if c.pools[l] == nil {
+		c.pools[l] = c.newTransport(l)
+	}
+	return c.pools[l]
 }
 
 // sparesIdle reports whether the idle connections are to be left alone, because only our guess
@@ -101,9 +118,13 @@ func (c *connections) allows(idle time.Duration) bool {
 	return c.keepAlive.allows(idle)
 }
 
-func (c *connections) newTransport() *http.Transport {
+func (c *connections) newTransport(l lane) *http.Transport {
 	t := c.create()
 	t.IdleConnTimeout = maxIdle
+	t.HTTP2.MaxReceiveBufferPerStream = usualWindow
+	if l == crowdedLane {
+		t.HTTP2.MaxReceiveBufferPerStream = crowdedWindow
+	}
 	open := t.DialContext
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := open(ctx, network, address)
@@ -138,7 +159,7 @@ func (c *connections) release(s *socket, use int, pool *http.Transport) {
 		return
 	}
 	c.idleSince[s] = time.Now()
-	if pool == c.requests {
+	if pool == c.pools[usualLane] {
 		c.lastIdle = time.Now()
 	}
 }
@@ -146,7 +167,7 @@ func (c *connections) release(s *socket, use int, pool *http.Transport) {
 func (c *connections) noteReply(resp *http.Response, waited time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.http2 = resp.ProtoMajor == 2
+	c.http1 = resp.ProtoMajor == 1
 	c.keepAlive.noteReply(resp.Header, waited)
 }
 
@@ -196,10 +217,9 @@ func (c *connections) dropIdle() {
 		s.abort()
 	}
 	clear(c.idleSince)
-	for _, pool := range []*http.Transport{c.requests, c.streams} {
-		if pool != nil {
-			go pool.CloseIdleConnections() // not under our lock, which noteClosed takes
-		}
+	for _, pool := range c.pools {
+		go pool.CloseIdleConnections() // not under our lock, which noteClosed takes
 	}
-	c.requests, c.streams = nil, nil
+	clear(c.pools)
+	c.lastIdle = time.Time{}
 }

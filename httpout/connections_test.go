@@ -102,7 +102,7 @@ func (s *pipeServer) dialsAfter(idle time.Duration) bool {
 }
 
 func (s *pipeServer) listen() {
-	resp, err := s.post(forListening(s.t.Context()), "/listen")
+	resp, err := s.post(inLane(s.t.Context(), listeningLane), "/listen")
 	succeeded(s.t, err)
 	s.t.Cleanup(func() { resp.Body.Close() })
 }

@@ -94,7 +94,7 @@ func (l *listener) attempt() (done bool) {
 // open asks for the stream. A server may refuse a GET that has overtaken the end of the handshake,
 // so that one is repeated.
 func (l *listener) open() (*http.Response, error) {
-	ctx := forListening(l.usable)
+	ctx := inLane(l.usable, listeningLane)
 	early := !wait.IsClosed(l.initialized)
 	resp, err := l.get(ctx, l.at)
 	if err != nil || !early || resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusMethodNotAllowed {

@@ -43,6 +43,7 @@ type Remote struct {
 	origin  string             // all of the URL that errors show, since the rest can hold a key
 	params  framing.ParamIndex // which arguments go into Mcp-Param headers
 	breaker *breaker
+	open    atomic.Int32 // requests that await their response
 	usesSSE atomic.Bool
 	warned  sync.Map // the invalid tools that the log has named
 }

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	maxReadAtOnce  = 256 << 10
 	drainWithin    = time.Second
 	maxIdleResumes = 3 // in a row, that bring no new event
 )
@@ -36,7 +37,11 @@ func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Res
 	if resp.ContentLength > int64(c.remote.MaxMessage) {
 		return nil, framing.BadResponse(framing.TooLarge(c.remote.MaxMessage, "--max-message"))
 	}
-	body, err := framing.ReadBody(resp.Body, resp.ContentLength, c.remote.MaxMessage, "--max-message")
+	size := resp.ContentLength
+	if size > maxReadAtOnce {
+		size = -1 // it may have to wait for its turn, so it takes memory only as it is read
+	}
+	body, err := framing.ReadBody(resp.Body, size, c.remote.MaxMessage, "--max-message")
 	if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
 		return nil, framing.BadResponse(bad)
 	} else if err != nil {

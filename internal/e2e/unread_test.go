@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 
 const unreadCalls, unreadSize = 80, 8 << 20
 
-// unreadPeakMB leaves room for garbage. The responses together are 671 MB.
+// unreadPeakMB leaves room for garbage. The responses together are 671 MB or more.
 const unreadPeakMB = 520
 
 func needsRoom(t *testing.T) {
@@ -43,28 +44,54 @@ func bigCall(c *kit.Client, id int) string {
 func TestConnectHoldsBackUnreadResponses(t *testing.T) {
 	kit.Long(t)
 	needsRoom(t)
-	remote := kit.StartRemote(t, "-era", "modern")
-	stdout, theirs, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
+	for _, test := range []struct {
+		protocol    kit.Protocol
+		calls, size int
+	}{{kit.Plain, 120, 8 << 20}, {kit.HTTP1, 120, 8 << 20}, {kit.HTTP2, 120, 8 << 20}, {kit.HTTP2, 250, 4 << 20}} {
+		t.Run(fmt.Sprintf("%s_%d", test.protocol, test.calls), func(t *testing.T) {
+			server := kit.StartHandler(t, answerTogether(test.calls, strings.Repeat("x", test.size)))
+			stdout, theirs, err := os.Pipe()
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer stdout.Close()
+			args := append(kit.StartFront(t, server, test.protocol).Args, "--no-translate")
+			cmd := kit.Command(t, append([]string{"connect"}, args...)...)
+			// A limit on data also counts memory that is taken and not yet used.
+			cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -d 1000000 && exec "$@"`, "sh"}, cmd.Args...)
+			cmd.Stdout = theirs
+			p := kit.Launch(t, cmd)
+			theirs.Close()
+			c := kit.Connect(t, kit.Modern, args...) // only for the text of its requests
+			for id := range test.calls {
+				fmt.Fprintln(p.Stdin, bigCall(c, id))
+			}
+			awaitRest(t, p)
+			t.Logf("peak: %d MB", p.PeakMemory()/1e6)
+			p.StayedUnder(unreadPeakMB)
+			lines := bufio.NewReaderSize(stdout, 2*test.size)
+			for range test.calls {
+				line, err := lines.ReadSlice('\n')
+				if len(line) < test.size {
+					t.Fatalf("got %.200s, %v", line, err)
+				}
+			}
+		})
 	}
-	defer stdout.Close()
-	cmd := kit.Command(t, "connect", remote.URL)
-	cmd.Stdout = theirs
-	p := kit.Launch(t, cmd)
-	theirs.Close()
-	c := kit.Connect(t, kit.Modern, remote.URL) // only for the text of its requests
-	for id := range unreadCalls {
-		fmt.Fprintln(p.Stdin, bigCall(c, id))
-	}
-	awaitRest(t, p)
-	t.Logf("peak: %d MB", p.PeakMemory()/1e6)
-	p.StayedUnder(unreadPeakMB)
-	lines := bufio.NewReaderSize(stdout, 2*unreadSize)
-	for range unreadCalls {
-		line, err := lines.ReadSlice('\n')
-		if len(line) < unreadSize {
-			t.Fatalf("got %.200s, %v", line, err)
+}
+
+// answerTogether gives each of so many calls this text, with its length, once all have come.
+func answerTogether(calls int, text string) http.HandlerFunc {
+	var arriving sync.WaitGroup
+	arriving.Add(calls)
+	return func(w http.ResponseWriter, r *http.Request) {
+		before, after, _ := strings.Cut(textAnswer(string(requestOf(r).Get("id")), "TEXT"), "TEXT")
+		arriving.Done()
+		arriving.Wait()
+		w.Header().Set("Content-Type", typeJSON)
+		w.Header().Set("Content-Length", fmt.Sprint(len(before)+len(text)+len(after)))
+		for _, part := range []string{before, text, after} {
+			_, _ = io.WriteString(w, part) // A failure shows at the client.
 		}
 	}
 }
