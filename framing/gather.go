@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync"
 	"unsafe"
+
+	"mcp-bridge/internal/memory"
 )
 
 const chunkSize = 64 << 10
@@ -43,7 +45,7 @@ func (g *gatherer) add(p []byte) {
 
 func (g *gatherer) text() string {
 	// Join, unlike make, does not clear the memory first.
-	return ownedString(allocate(g.size, func() []byte { return bytes.Join(g.chunks, nil) }))
+	return ownedString(memory.Allocate(g.size, func() []byte { return bytes.Join(g.chunks, nil) }))
 }
 
 func (g *gatherer) release() {
@@ -66,7 +68,7 @@ const maxSalvage = 64 << 20
 // returns a *BadMessage that names flag, as soon as the id is known.
 func ReadBody(body io.Reader, size int64, limit int, flag string) (string, error) {
 	if 0 <= size && size <= int64(limit) {
-		text := allocate(int(size), func() []byte { return make([]byte, size) })
+		text := memory.Allocate(int(size), func() []byte { return make([]byte, size) })
 		_, err := io.ReadFull(body, text)
 		return ownedString(text), err
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/segmentio/asm/utf8"
+
+	"mcp-bridge/internal/memory"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 // Parse checks that text is one JSON-RPC message in UTF-8, and returns it on one line.
 // Its error is a *BadMessage.
 func Parse(text string) (Message, error) {
-	countGarbage(len(text))
+	memory.CountGarbage(len(text) + 3*Overhead) // about what it takes to pass a message on
 	text = trim(text)
 	m, err := parse(oneLine(text))
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"mcp-bridge/framing"
+	"mcp-bridge/internal/memory"
 	"mcp-bridge/internal/origin"
 )
 
@@ -34,7 +35,8 @@ type Network struct {
 	proxy      func(*http.Request) (*url.URL, error)
 	tls        *tls.Config
 	socket     string
-	sites      sync.Map    // origin to *site: a cookie never goes to another
+	sites      sync.Map // origin to *site: a cookie never goes to another
+	trimming   sync.Once
 	wantedCert atomic.Bool // a server asked for a client certificate, and there is none
 }
 
@@ -83,6 +85,9 @@ func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := site.connections.RoundTrip(req)
 	if err != nil {
 		return nil, n.advise(req.URL, err)
+	}
+	if resp.TLS != nil {
+		n.trimming.Do(memory.TrimSoon) // the first handshake has read all the system's certificates
 	}
 	site.cookies.SetCookies(req.URL, resp.Cookies())
 	mendLostSession(req, resp)

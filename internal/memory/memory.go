@@ -1,4 +1,8 @@
-package framing
+// Package memory decides when the process collects its garbage, and gives memory back to the system.
+//
+// Left to itself, the collector lets the heap grow to twice a huge message and its chunks, and an
+// idle process keeps its garbage for minutes. A client runs dozens of such processes.
+package memory
 
 import (
 	"runtime"
@@ -7,8 +11,6 @@ import (
 	"time"
 )
 
-// Left to itself, the collector lets the heap grow to twice a huge message and its chunks, and an
-// idle process keeps its garbage for minutes. A client runs dozens of such processes.
 const (
 	largeMessage = 256 << 10 // sets off a trim by itself
 	hugeMessage  = 4 << 20   // is worth a collection before it is allocated
@@ -33,11 +35,14 @@ func init() {
 	trimTimer.Stop()
 }
 
-// countGarbage sees to it that memory goes back to the system soon after the last of many
-// messages, or after a large one. Passing one on takes about three times Overhead.
-func countGarbage(messageSize int) {
-	total := garbage.Add(int64(messageSize + 3*Overhead))
-	large := messageSize >= largeMessage
+// TrimSoon gives memory back after a pause. It is for work that leaves much garbage, and is no message.
+func TrimSoon() { trimTimer.Reset(trimAfter) }
+
+// CountGarbage notes the bytes that a message leaves behind. Memory goes back to the system soon
+// after the last of many messages, or after a large one.
+func CountGarbage(size int) {
+	total := garbage.Add(int64(size))
+	large := size >= largeMessage
 	if total < worthTrimming && !large {
 		return
 	}
@@ -48,8 +53,8 @@ func countGarbage(messageSize int) {
 	}
 }
 
-// allocate returns what build makes: the text of a message of the given size.
-func allocate(size int, build func() []byte) []byte {
+// Allocate returns what build makes: the text of a message of the given size.
+func Allocate(size int, build func() []byte) []byte {
 	if size < largeMessage {
 		return build()
 	}
@@ -59,7 +64,7 @@ func allocate(size int, build func() []byte) []byte {
 	text := build()
 	largeBytes.Add(int64(size))
 	runtime.AddCleanup(&text[0], func(size int) { largeBytes.Add(-int64(size)) }, size)
-	countGarbage(size) // also if it is never parsed
+	CountGarbage(size) // also if it is never parsed
 	return text
 }
 
