@@ -76,8 +76,9 @@ func trickle(t *testing.T, load *Load, size int) {
 	body, server := io.Pipe()
 	var both sync.WaitGroup
 	both.Go(func() {
-		defer body.Close()
-		_, _ = io.Copy(io.Discard, load.PaceReply(t.Context(), body, false))
+		reply := load.PaceReply(t.Context(), body, false)
+		defer reply.Close()
+		_, _ = io.Copy(io.Discard, reply)
 	})
 	_, _ = server.Write(make([]byte, size))
 	both.Go(func() {
@@ -94,7 +95,9 @@ func timeToRead(t *testing.T, load *Load, size int) time.Duration {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	_, _ = io.Copy(io.Discard, load.PaceReply(ctx, io.NopCloser(bytes.NewReader(make([]byte, size))), false))
+	reply := load.PaceReply(ctx, io.NopCloser(bytes.NewReader(make([]byte, size))), false)
+	defer reply.Close()
+	_, _ = io.Copy(io.Discard, reply)
 	return time.Since(start)
 }
 

@@ -49,11 +49,14 @@ type pacedReader struct {
 }
 
 func (r *pacedReader) Read(p []byte) (int, error) {
+	// A message keeps its turn until the next Read or Close, since only by then is it counted.
+	if r.size == 0 {
+		r.endMessage()
+	}
 	large := r.size >= largeMessage
 	paced := large && r.used >= r.share
 	if paced {
 		if err := r.awaitTurn(); err != nil {
-			r.endMessage()
 			return 0, err
 		}
 		defer time.AfterFunc(stalled, r.returnToken).Stop()
@@ -69,9 +72,8 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	} else if large {
 		r.used += n
 	}
-	if err != nil || r.lines && bytes.IndexByte(p[:n], '\n') >= 0 {
+	if r.lines && bytes.IndexByte(p[:n], '\n') >= 0 {
 		r.size = 0
-		r.endMessage()
 	}
 	return n, err
 }

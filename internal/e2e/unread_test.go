@@ -76,6 +76,8 @@ func TestConnectHoldsBackUnreadResponses(t *testing.T) {
 					t.Fatalf("got %.200s, %v", line, err)
 				}
 			}
+			t.Logf("peak once all are read: %d MB", p.PeakMemory()/1e6)
+			p.StayedUnder(unreadPeakMB)
 		})
 	}
 }
