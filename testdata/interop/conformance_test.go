@@ -18,8 +18,11 @@ import (
 
 const goEverythingServer = "github.com/modelcontextprotocol/go-sdk/conformance/everything-server"
 
-// legacyGoSDK is a version whose server speaks only the legacy era.
-const legacyGoSDK = "v1.6.1"
+// Versions of the Go SDK. The server of the older one speaks only the legacy era.
+const (
+	legacyGoSDK = "v1.6.1"
+	newestGoSDK = "v1.9.1"
+)
 
 var newestRevisions = []string{kit.LegacyRevision, kit.ModernRevision}
 
@@ -27,7 +30,7 @@ func TestConformanceServer(t *testing.T) {
 	for revision, scored := range map[string]int{kit.LegacyRevision: 30, kit.ModernRevision: 37} {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
-			scoreServer(t, "v1.8.0", revision, scored, scored, nil)
+			scoreServer(t, newestGoSDK, revision, scored, scored, nil)
 		})
 	}
 }

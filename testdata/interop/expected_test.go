@@ -5,8 +5,8 @@ package interop
 var (
 	unscoredClientScenarios = []string{"json-schema-2020-12-preservation", "auth/client-credentials-basic", "auth/2025-03-26-oauth-endpoint-fallback"}
 	unscoredServerScenarios = map[string][]string{
-		"2025-11-25 v1.8.0": {"server-session-lifecycle", "json-schema-2020-12"},
-		"2026-07-28 v1.8.0": {"json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"},
+		"2025-11-25 v1.9.1": {"server-session-lifecycle", "json-schema-2020-12"},
+		"2026-07-28 v1.9.1": {"json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"},
 		"2026-07-28 v1.6.1": {"http-header-validation"},
 	}
 )

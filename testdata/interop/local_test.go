@@ -14,7 +14,7 @@ func TestConformanceServerWrapped(t *testing.T) {
 	for revision, scored := range map[string]int{kit.LegacyRevision: 30, kit.ModernRevision: 37} {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
-			scoreServer(t, "v1.8.0", revision, scored, scored, nil, kit.Binary(t), "connect", "--")
+			scoreServer(t, newestGoSDK, revision, scored, scored, nil, kit.Binary(t), "connect", "--")
 		})
 	}
 }
