@@ -162,7 +162,7 @@ func (o *callOptions) run(stop, abort context.Context) (err error) {
 	defer end.close()
 	answers := call.NewAnswers(o.answers)
 	client := call.Client{Version: currentVersion(), Output: o.newOutput(stop, answers)}
-	server, router := m.chain(guard.Listed{}, era.Options{Dial: client.Watch(end.dial), Log: m.log, Remote: remote, OneClient: true})
+	server, router := m.chain(guard.Listed{}, era.Options{Dial: client.Watch(sentKeys.maskFailures(end.dial)), Log: m.log, Remote: remote, OneClient: true})
 	defer router.Close()
 	err = client.Run(stop, server, o.request)
 	if err != nil && stop.Err() != nil {

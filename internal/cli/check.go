@@ -167,7 +167,7 @@ func examineRemote(ctx context.Context, s *check.Server, t *target, with dialOpt
 	end := t.open(with)
 	defer end.close()
 	end.stopLogins() // a stored token is used, but no browser opens
-	tools, ok := s.Examine(ctx, end.dial)
+	tools, ok := s.Examine(ctx, sentKeys.maskFailures(end.dial))
 	if end.remote.UsesSSE() {
 		s.Report.Fact("transport", "HTTP+SSE")
 		s.Report.Add(check.Warning, "deprecated-sse", s.Place, "the server speaks HTTP+SSE, which is deprecated",

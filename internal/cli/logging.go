@@ -59,7 +59,7 @@ func (o *logOptions) open() (*slog.Logger, error) {
 }
 
 func (o *logOptions) loggerTo(out io.Writer, level slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: sentKeys.maskCause}
 	if o.json {
 		return slog.New(slog.NewJSONHandler(out, options))
 	}

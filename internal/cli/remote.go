@@ -85,6 +85,7 @@ func (o *remoteOptions) readSocket(c *invocation, address string) error {
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
 	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
 	network = oauth.RedirectsAsRefusals(network)
+	network = sentKeys.watch(network, o.url, o.header)
 	if with.wrapNetwork != nil {
 		network = with.wrapNetwork(network)
 	}

@@ -1,10 +1,15 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,4 +103,81 @@ func TestKeyFromAPasswordManager(t *testing.T) {
 
 	shell("pass insert --multiline mcp/search")
 	p.bothServersGetTheKey(p.start(intro, variables...))
+}
+
+// refusingServer answers each request for method by quoting the credentials that it came with.
+func refusingServer(t *testing.T, method string, status int, member string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		request := kit.JSON(body)
+		quoted := kit.Quote(fmt.Sprint("bad key: ", r.Header.Get("X-Key"), " ", r.Header.Get("Authorization"), " ", r.URL.Query().Get("k")))
+		answer := map[string]string{
+			"server/discover": `"error":{"code":-32601,"message":"no"}`,
+			"initialize":      `"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}`,
+			"tools/list":      `"result":{"tools":[{"name":"t","inputSchema":{"type":"object"}}]}`,
+		}[request.Method()]
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case request.Get("id") == "":
+			w.WriteHeader(http.StatusAccepted)
+			return
+		case request.Method() == method:
+			w.WriteHeader(status)
+			answer = strings.ReplaceAll(member, "QUOTED", quoted)
+		}
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, request.Get("id"), answer)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+var quotableKeys = []string{"-H", `X-Key: hunter2"a/b`, "-H", "X-Debug: true", "--token-command", "echo hunter2-token"}
+
+func TestCallMasksTheKeysThatARefusalQuotes(t *testing.T) {
+	t.Parallel()
+	const rpcError = `"error":{"code":-32000,"message":QUOTED,"data":{"got":[QUOTED],"final":true}}`
+	for _, c := range []struct {
+		method string
+		status int
+		member string
+	}{
+		{"initialize", http.StatusOK, rpcError},
+		{"tools/list", http.StatusOK, rpcError},
+		{"tools/call", http.StatusOK, rpcError},
+		{"tools/call", http.StatusBadRequest, rpcError},
+		{"tools/call", http.StatusOK, `"result":{"isError":true,"content":[{"type":"text","text":QUOTED}]}`},
+	} {
+		address := refusingServer(t, c.method, c.status, c.member) + "?k=hunter2-query"
+		for _, format := range []string{"--json=false", "--json"} {
+			stdout, stderr, status := kit.Run(t, slices.Concat([]string{"call", format}, quotableKeys, []string{"t", address})...)
+			kit.Equal(t, "status", status, 1)
+			kit.Holds(t, stdout+stderr, "bad key: <secret>")
+			kit.Lacks(t, stdout+stderr, checkSecret)
+			if format == "--json" && stdout != "" && !json.Valid([]byte(stdout)) {
+				t.Errorf("this is no JSON: %s", stdout)
+			}
+		}
+		if c.method != "tools/call" {
+			report, _, _ := kit.Run(t, slices.Concat([]string{"check", address}, quotableKeys)...)
+			kit.Holds(t, report, "bad key: <secret>")
+			kit.Lacks(t, report, checkSecret)
+		}
+	}
+}
+
+func TestLogOfConnectHoldsNoKeyThatARefusalQuotes(t *testing.T) {
+	t.Parallel()
+	for _, method := range []string{"initialize", "tools/list"} {
+		for _, era := range kit.Eras {
+			address := refusingServer(t, method, http.StatusOK, `"error":{"code":-32000,"message":QUOTED}`)
+			c := kit.Connect(t, era, slices.Concat([]string{address, "--read-only", "--log-level", "debug"}, quotableKeys)...)
+			var answers kit.JSON
+			if era == kit.Legacy {
+				answers = c.Call("initialize", c.InitializeParams())
+			}
+			kit.Holds(t, answers+c.Tool("t", "{}"), "bad key")
+			c.Process.Stop()
+			kit.Lacks(t, c.Process.Stderr(), checkSecret)
+		}
+	}
 }
