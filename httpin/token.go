@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/subtle"
 	"net/http"
+	"slices"
 	"strings"
 
 	"mcp-bridge/bridge"
@@ -30,15 +31,15 @@ func Require(auth Authenticator, next http.Handler) http.Handler {
 	})
 }
 
-// A Token is the one secret that all callers present, as a bearer token or as X-API-Key.
-type Token string
+// Tokens are the secrets that admit a caller, as a bearer token or as X-API-Key. All callers are one.
+type Tokens []string
 
-// TokenChallenge is the WWW-Authenticate of a request that lacks the Token.
+// TokenChallenge is the WWW-Authenticate of a request that has none of the Tokens.
 const TokenChallenge = `Bearer realm="mcp-bridge"`
 
 // Authenticate implements Authenticator.
-func (t Token) Authenticate(w http.ResponseWriter, r *http.Request) (string, bool) {
-	if t.is(bearerToken(r)) || t.is(r.Header.Get("X-Api-Key")) {
+func (t Tokens) Authenticate(w http.ResponseWriter, r *http.Request) (string, bool) {
+	if t.include(bearerToken(r)) || t.include(r.Header.Get("X-Api-Key")) {
 		return "", true
 	}
 	logBadToken(r)
@@ -62,8 +63,10 @@ func logBadToken(r *http.Request) {
 	}
 }
 
-func (t Token) is(presented string) bool {
-	return presented != "" && subtle.ConstantTimeCompare([]byte(t), []byte(presented)) == 1
+func (t Tokens) include(presented string) bool {
+	return presented != "" && slices.ContainsFunc(t, func(token string) bool {
+		return subtle.ConstantTimeCompare([]byte(token), []byte(presented)) == 1
+	})
 }
 
 func bearerToken(r *http.Request) string {

@@ -48,6 +48,10 @@ type Client struct {
 	// input open until this is closed, since many servers exit at its end without saving.
 	ServerExited <-chan struct{}
 
+	// SharesServer says that the server cannot be made to wait for this client, since it has others.
+	// Large responses that the client has yet to read then go to disk.
+	SharesServer bool
+
 	// InOrder keeps requests from overtaking each other, for a server that could tell: one on a
 	// pipe. The handshake and notifications keep their order anyway.
 	InOrder bool
@@ -56,6 +60,7 @@ type Client struct {
 	out     *outbox
 	parent  *parentWatch // nil without OnOwnStdio
 	backlog atomic.Int64 // bytes of notifications in out
+	unread  atomic.Int64 // bytes of responses in out that are in memory; only with SharesServer
 	lagging sync.Once    // for the warning that some were dropped
 	workers workers.Pool // runs all that the client's lines have set off
 
@@ -233,7 +238,8 @@ func (c *requestCaller) Reached(stage bridge.Stage) {
 func (c *requestCaller) respond(resp framing.Message) {
 	if resp.IsResponse() {
 		c.parent.begin()
-		c.out.fill(&c.response, resp, c.Load.Hold(resp.Len()+framing.Overhead))
+		kept, written := c.keep(resp)
+		c.out.fill(&c.response, kept, written)
 	} else {
 		c.out.release(&c.response)
 	}

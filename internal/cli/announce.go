@@ -25,7 +25,7 @@ type clientEntry struct {
 }
 
 // entryFor returns where a path is, and how a client gets there. The token may be empty.
-func entryFor(address net.Addr, path, token string) (place string, entry clientEntry) {
+func (h *host) entryFor(address net.Addr, path, token string) (place string, entry clientEntry) {
 	if address.Network() != "unix" {
 		entry = clientEntry{Type: "http", URL: "http://" + address.String() + path}
 		if token != "" {
@@ -41,7 +41,11 @@ func entryFor(address net.Addr, path, token string) (place string, entry clientE
 		place += ":" + path
 	}
 	entry = clientEntry{Command: cmp.Or(self, "mcp-bridge"), Args: []string{"connect", place}}
-	if token != "" { // not among the arguments, which other users can see
+	switch {
+	case token == "":
+	case h.publishedIn != "": // connect finds a token there; desktop clients drop the variables that lead to it
+		entry.Env = map[string]string{"MCP_BRIDGE_HOME": h.publishedIn}
+	default: // not among the arguments, which other users can see
 		entry.Args = append(entry.Args, "--header", "Authorization:${MCP_BRIDGE_AUTH}")
 		entry.Env = map[string]string{"MCP_BRIDGE_AUTH": "Bearer " + token}
 	}
@@ -82,11 +86,11 @@ func (h *host) announce(address net.Addr) {
 	}
 	entries := map[string]clientEntry{}
 	for _, e := range h.endpoints {
-		place, entry := entryFor(address, e.path, token)
+		place, entry := h.entryFor(address, e.path, token)
 		entries[cmp.Or(e.name, "local")] = entry
 		h.logging.say("serving " + place)
 	}
-	if withheld {
+	if withheld && (address.Network() != "unix" || h.publishedIn == "") {
 		h.logging.say(`clients need the token that "mcp-bridge token" prints`)
 	}
 	stderr.Flush()                    // on a terminal, those lines come first

@@ -48,7 +48,8 @@ func run(stop, abort context.Context, args []string) error {
 // commands returns the program's commands, each with fresh options.
 func commands() []command {
 	return []command{
-		serveCommand(), connectCommand(), callCommand(), loginCommand(), logoutCommand(), tokenCommand(), checkCommand(), completionCommand(),
+		serveCommand(), connectCommand(), callCommand(), loginCommand(), logoutCommand(), tokenCommand(), checkCommand(),
+		statusCommand(), completionCommand(),
 	}
 }
 

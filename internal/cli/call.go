@@ -202,8 +202,8 @@ func (r resultWriter) Write(text []byte) (int, error) {
 	return n, err
 }
 
-// tokenAdvice says how to give a local serve its token. We never send that unasked, since
-// any program on this machine can claim to be serve.
+// tokenAdvice says how to give its token to a serve that our state folder has no record of.
+// We never send that unasked, since any program on this machine can claim to be serve.
 type tokenAdvice struct{ next http.RoundTripper }
 
 func (a tokenAdvice) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -213,5 +213,5 @@ func (a tokenAdvice) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	_ = resp.Body.Close()
 	return nil, framing.Failf("the server answered HTTP 401, as mcp-bridge serve does without its token").
-		WithHint("if you started it, add: --token-command 'mcp-bridge token'").WithOutcome(framing.NotRun)
+		WithHint("if you started it, use the same MCP_BRIDGE_HOME, or add: --token-command 'mcp-bridge token'").WithOutcome(framing.NotRun)
 }

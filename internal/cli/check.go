@@ -175,6 +175,10 @@ func examineRemote(ctx context.Context, s *check.Server, t *target, with dialOpt
 	} else if ok {
 		s.Report.Fact("transport", "Streamable HTTP")
 	}
-	s.CheckSignIn(ctx, end.account, ok)
+	if t.remote.isOwnServe() {
+		s.Report.Fact("sign-in", `your own serve: a client that is given this URL needs the token that "mcp-bridge token" prints`)
+	} else {
+		s.CheckSignIn(ctx, end.account, ok)
+	}
 	return tools, ok
 }

@@ -83,7 +83,7 @@ func (o *remoteOptions) readSocket(c *invocation, address string) error {
 
 // open returns the way to the remote server. It sends nothing.
 func (o *remoteOptions) open(with dialOptions) *serverEnd {
-	network := with.trace.Transport(httpout.NewNetwork(o.url, o.network.NetworkConfig))
+	network := with.trace.Transport(o.newNetwork())
 	network = oauth.RedirectsAsRefusals(network)
 	network = sentKeys.watch(network, o.url, o.header)
 	if with.wrapNetwork != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -76,12 +77,14 @@ func (o *serveOptions) read(c *invocation) error {
 // A host is a running serve: what its endpoints have in common, and the endpoints.
 type host struct {
 	*middle
-	options   *serveOptions
-	abort     context.Context      // kills the servers at once
-	auth      httpin.Authenticator // nil with --no-auth
-	mux       *http.ServeMux
-	endpoints []*endpoint
-	commands  []child.Command // of the endpoints
+	options     *serveOptions
+	abort       context.Context      // kills the servers at once
+	auth        httpin.Authenticator // nil with --no-auth
+	ownToken    string               // for this user's other bridges: see ownserve.go
+	publishedIn string               // the state folder that has our record; "" if none has
+	mux         *http.ServeMux
+	endpoints   []*endpoint
+	commands    []child.Command // of the endpoints
 }
 
 // An endpoint is one stdio server at one path.
@@ -108,6 +111,7 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 	if err != nil {
 		return err
 	}
+	listener = h.publish(listener)
 	defer listener.Close()
 	running, fail := context.WithCancelCause(stop)
 	defer fail(nil)
@@ -146,7 +150,8 @@ func (h *host) open(stop context.Context) (err error) {
 		h.auth, err = o.resourceServer.open(stop, h.mux)
 	case !o.access.noAuth:
 		o.launch.token, err = serveToken()
-		h.auth = httpin.Token(o.launch.token)
+		h.ownToken = rand.Text() + rand.Text()
+		h.auth = httpin.Tokens{o.launch.token, h.ownToken}
 	}
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/era"
@@ -14,6 +15,9 @@ import (
 	"mcp-bridge/internal/cli/shared"
 )
 
+// sharedFolder holds the socket and the record of each background, under the state folder.
+const sharedFolder = "shared"
+
 // runShared is connect --shared. A copy and its background run this same command line.
 func (o *connectOptions) runShared(stop, abort context.Context) error {
 	dir, err := os.Getwd()
@@ -21,6 +25,7 @@ func (o *connectOptions) runShared(stop, abort context.Context) error {
 		return err
 	}
 	entry := shared.Entry{Version: currentVersion(), Dir: dir, Args: os.Args[1:], Env: o.target.launch.inherited(), Given: o.target.launch.givenNames()}
+	entry.Paths = o.sharedPaths()
 	socket, done, err := shared.Role(entry)
 	switch {
 	case done: // we were only the go-between that starts the background
@@ -28,12 +33,28 @@ func (o *connectOptions) runShared(stop, abort context.Context) error {
 	case socket == "":
 		return o.runCopy(stop, entry)
 	}
-	background, err := shared.Listen(entry, socket)
+	background, err := shared.Listen(entry, socket, commandRecord(o.target.command.Args, o.target.launch.dir), stderr)
 	if background == nil || err != nil {
 		return err
 	}
 	defer background.Close()
 	return o.runBackground(stop, abort, background)
+}
+
+// sharedPaths returns those for [shared.Entry]: all that the working folder could decide.
+func (o *connectOptions) sharedPaths() (paths []string) {
+	if o.target.launch.dir == "" {
+		return nil
+	}
+	program, _ := o.target.command.Find() // the background reports a failure
+	m := &o.middle
+	named := []string{o.target.launch.dir, program, m.logging.file, m.traceFile, m.guardConfig.AuditFile, m.guardConfig.PinFile}
+	for _, path := range append(named, o.process.watched...) {
+		if path != "" {
+			paths = append(paths, absolute(path))
+		}
+	}
+	return paths
 }
 
 // runCopy leaves guards, timeouts, translation, the trace and the watch to the background, so that
@@ -43,29 +64,29 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 	if err != nil {
 		return err
 	}
-	folder, err := filepath.Abs(filepath.Join(home, "shared"))
-	if err != nil {
-		return err
-	}
 	log, err := o.middle.logging.open()
 	if err != nil {
 		return err
 	}
-	way := shared.NewCopy(entry, folder, stderr, log)
+	load := bridge.NewLoad(o.middle.maxMessage)
+	way := shared.NewCopy(entry, absolute(filepath.Join(home, sharedFolder)), stderr.Waiting(), load, log)
 	defer way.Close()
 	router := era.New(era.Options{Dial: way.Dial, Log: log, OneClient: true, NoTranslate: true, KeepsState: true})
 	defer router.Close()
-	return serveStdio(stop, o.newClient(router.Server(), bridge.NewLoad(o.middle.maxMessage), log))
+	return serveStdio(stop, o.newClient(way.Watch(router.Server(), o.middle.timeouts.Silence), load, log))
 }
 
 func (o *connectOptions) runBackground(stop, abort context.Context, background *shared.Background) error {
 	stderr = logqueue.New(background)
-	queues = append(queues, stderr)
-	o.target.command.Stderr, o.target.command.Stray, o.target.command.QuoteStderr = stderr, stderr, true
+	queues = slices.Insert(queues, 0, stderr) // it may write to the old one
+	o.target.command.Stderr, o.target.command.Stray, o.target.command.QuoteStderr = background, stderr, true
 	o.process.maxRequest = math.MaxInt / 2 // each copy has applied the limit
 	return o.offer(abort, func(newClient func() *stdio.Client) error {
 		return background.Serve(stop, func(ctx context.Context, in io.Reader, out io.Writer) {
-			_ = newClient().Serve(era.WithOwnMemory(ctx), in, out) // it fails if the copy was killed
+			client := newClient()
+			client.Server = shared.WithRestartHint(client.Server)
+			client.Load, client.SharesServer = bridge.NewLoad(o.middle.maxMessage), true // so a window that lags holds up no other
+			_ = client.Serve(era.WithOwnMemory(ctx), in, out)                            // it fails if the copy was killed
 		})
 	})
 }

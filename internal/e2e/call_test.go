@@ -257,13 +257,13 @@ func TestCallSignsIn(t *testing.T) {
 	g.run(0, "hi", "call", "say", "text=hi")
 }
 
-func TestCallSendsServesTokenOnlyWhenTold(t *testing.T) {
-	t.Setenv("PATH", filepath.Dir(kit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"))
+func TestCallSendsTheTokenToAnUnknownServeOnlyWhenTold(t *testing.T) {
+	t.Parallel()
 	socket := filepath.Join(t.TempDir(), "s")
-	p := kit.Launch(t, kit.Command(t, "serve", "--listen", "unix:"+socket, "--", kit.Example(t)))
+	p := kit.Launch(t, kit.Command(t, "MCP_BRIDGE_HOME="+t.TempDir(), "MCP_BRIDGE_TOKEN="+kit.Token, "serve", "--listen", "unix:"+socket, "--", kit.Example(t)))
 	p.AwaitStderr("serving")
 	_, stderr := runCall(t, 1, argv("greet", "name=Ada", "unix:"+socket))
 	kit.Holds(t, stderr, "401", "--token-command 'mcp-bridge token'")
-	stdout, _ := runCall(t, 0, argv("greet", "name=Ada", "unix:"+socket, "--token-command", "mcp-bridge token"))
+	stdout, _ := runCall(t, 0, argv("greet", "name=Ada", "unix:"+socket, "--token-command", "echo "+kit.Token))
 	kit.Equal(t, "stdout", stdout, "Hello, Ada!\n")
 }

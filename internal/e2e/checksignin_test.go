@@ -61,7 +61,7 @@ func TestCheckReportsBadOAuthMetadata(t *testing.T) {
 
 func TestCheckReportsAFixedToken(t *testing.T) {
 	t.Parallel()
-	address := kit.Serve(t, "--", kit.Fixture(t)).URL
+	address := kit.Serve(t, "MCP_BRIDGE_HOME="+t.TempDir(), "--", kit.Fixture(t)).URL // so it is not our own
 	if fix := runCheck(t, []string{"error sign-in"}, "check", address).Get("findings", 0, "fix").Str(); !strings.Contains(fix, "mcp-bridge token") {
 		t.Errorf("the fix is %q", fix)
 	}

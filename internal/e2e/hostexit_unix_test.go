@@ -124,6 +124,7 @@ func TestAServerBehindAWrapperSavesAfterASignal(t *testing.T) {
 }
 
 func TestPipedRequestsAreAnsweredHoweverSlowly(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	kit.EndBackgrounds(t, kit.Home(t))
 	var calls []*kit.Call
@@ -182,6 +183,7 @@ func (p pipes) serverPID(t *testing.T) int {
 }
 
 func TestOpenCallsEndWhenNobodyCanReadTheirAnswers(t *testing.T) {
+	kit.Long(t)
 	t.Parallel()
 	journal := kit.NewJournal(t)
 	p, client := launchOnPipes(t, kit.Command(t, append([]string{"connect"}, wrapped(t, journal, kit.Modern)...)...))

@@ -165,14 +165,14 @@ func TestTheEntryForASocketWorks(t *testing.T) {
 		cmd.Dir = t.TempDir()
 		p := kit.Launch(t, cmd)
 		kit.Eventually(t, "the entries", func() bool { return strings.HasSuffix(p.Stdout(), "\n}\n") })
-		kit.Lacks(t, p.Stdout(), kit.Token)
+		kit.Lacks(t, p.Stdout(), kit.Token, "Authorization")
 		entries := kit.JSON(p.Stdout()).Get("mcpServers").Fields()
 		kit.Equal(t, "entries", len(entries), count)
 		for name, entry := range entries {
 			kit.Equal(t, "command", entry.Get("command").Str(), kit.Binary(t))
-			var args []string
-			for variable, value := range entry.Get("env").Fields() { // expanded as a client does it
-				args = append(args, variable+"="+strings.ReplaceAll(value.Str(), "${MCP_BRIDGE_TOKEN}", kit.Token))
+			args := []string{"MCP_BRIDGE_HOME=" + t.TempDir()} // The entry has to name the right one.
+			for variable, value := range entry.Get("env").Fields() {
+				args = append(args, variable+"="+value.Str())
 			}
 			for _, arg := range entry.Get("args").Items()[1:] {
 				args = append(args, arg.Str())
@@ -180,7 +180,7 @@ func TestTheEntryForASocketWorks(t *testing.T) {
 			for _, era := range kit.Eras {
 				kit.Equal(t, "server", kit.Connect(t, era, args...).Open().Tool("info", "{}").Structured("args", 0).Str(), name)
 			}
-			kit.Failed(t, kit.Connect(t, kit.Modern, args[1]).Call("tools/list", "{}"), "401")
+			kit.Failed(t, kit.Connect(t, kit.Modern, "MCP_BRIDGE_HOME="+t.TempDir(), entry.Get("args", 1).Str()).Call("tools/list", "{}"), "401")
 		}
 	}
 	missing := filepath.Join(t.TempDir(), "missing")

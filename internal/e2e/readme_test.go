@@ -20,12 +20,12 @@ import (
 func TestEntriesInTheManual(t *testing.T) {
 	served := kit.Serve(t, "--", kit.Example(t))
 	remote := kit.Serve(t, "--no-auth", "--", kit.Example(t))
-	t.Setenv("MCP_BRIDGE_HOME", t.TempDir())
+	t.Setenv("MCP_BRIDGE_HOME", kit.Home(t))
 	t.Setenv("MCP_BRIDGE_TOKEN", kit.Token)
 	t.Setenv("PATH", filepath.Dir(kit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"))
 	fill := strings.NewReplacer("http://127.0.0.1:8808/mcp", served.URL, "https://mcp.example.com/mcp", remote.URL,
 		`"npx", "-y", "@modelcontextprotocol/server-memory"`, kit.Quote(kit.Example(t)), `"--shared", `, "", // whose background would outlive the test
-		"YOUR-TOKEN", kit.Token, `"/usr/local/bin/mcp-bridge"`, kit.Quote(kit.Binary(t)))
+		`"/usr/local/bin/mcp-bridge"`, kit.Quote(kit.Binary(t)))
 	isConfig := regexp.MustCompile(`"mcpServers"|"servers"|\[mcp_servers`)
 	fileName := regexp.MustCompile(`\.mcp\.json|claude_desktop_config\.json|\.(cursor|vscode)/mcp\.json`)
 

@@ -17,6 +17,10 @@ const (
 	// maxWrite is PIPE_BUF on Linux, so that a server's own lines never land inside ours.
 	maxWrite = 4096
 
+	// A waiting writer pauses at waitingLimit, for at most longestWait.
+	waitingLimit = 1 << 20
+	longestWait  = 2 * time.Second
+
 	stalledAfter = time.Second     // Flush gives up on a reader that takes nothing for so long
 	longestFlush = 5 * time.Second // and on a slow one after this
 )
@@ -30,6 +34,7 @@ type Queue struct {
 	mu      sync.Mutex
 	queued  bytes.Buffer
 	dropped int           // lines, since the last note
+	lagging bool          // a waiting writer has given up on the reader, until that has caught up
 	drained chan struct{} // closed when drain returns; nil while it is not running
 }
 
@@ -49,6 +54,25 @@ func (q *Queue) Write(lines []byte) (int, error) {
 		go q.drain() // Flush waits for it, unless its write is stuck: that cannot be interrupted
 	}
 	return len(lines), nil
+}
+
+// Waiting returns a writer to q for a source that can be slowed down, such as a server's stderr.
+// It loses nothing while the reader keeps up a modest pace. One that does not holds it up only once.
+func (q *Queue) Waiting() io.Writer { return waitingWriter{q} }
+
+type waitingWriter struct{ queue *Queue }
+
+func (w waitingWriter) Write(lines []byte) (int, error) {
+	q := w.queue
+	q.mu.Lock()
+	drained, mustWait := q.drained, q.queued.Len() >= waitingLimit && !q.lagging
+	q.mu.Unlock()
+	if mustWait && !wait.ClosedWithin(drained, longestWait) {
+		q.mu.Lock()
+		q.lagging = q.drained == drained
+		q.mu.Unlock()
+	}
+	return q.Write(lines)
 }
 
 func (q *Queue) drain() {
@@ -80,7 +104,7 @@ func (q *Queue) take(batch []byte) []byte {
 		return batch
 	}
 	close(q.drained)
-	q.drained, q.queued = nil, bytes.Buffer{}
+	q.drained, q.queued, q.lagging = nil, bytes.Buffer{}, false
 	return nil
 }
 

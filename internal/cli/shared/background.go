@@ -6,138 +6,133 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"mcp-bridge/internal/cli/logqueue"
+	"mcp-bridge/internal/cli/running"
 )
 
-const (
-	linger     = 10 * time.Second // after the last copy, so that a window that is reopened finds the server running
-	lockSuffix = ".lock"
-)
+// linger is how long a background runs after its last copy, so that a window that is reopened finds the server running.
+const linger = 10 * time.Second
 
 // A Background is the bridge that copies join. It must be closed, once its server has ended.
 type Background struct {
-	socket   string
-	greeting digests
-	lock     *flock.Flock // keeps a successor from starting while our server holds a port or a file
-	listener *net.UnixListener
+	door      *door
+	variables digests
+	ownStderr *logqueue.Queue // which the copy that started us reads
 
-	mu          sync.Mutex
-	connections int
-	idle        *time.Timer              // runs while there are none
-	feeds       map[*logqueue.Queue]bool // to the copies' stderr
+	mu    sync.Mutex
+	users int                      // connections, but for those that only look
+	idle  *time.Timer              // runs while there are none
+	feeds map[*logqueue.Queue]bool // to the stderr of each window
 }
 
 // Listen returns nil if another process is the background already. It leaves the working folder
 // for a moment, so nothing else may be running.
-func Listen(entry Entry, socket string) (*Background, error) {
-	b := &Background{socket: socket, greeting: digestsOf(entry.environment()), lock: flock.New(socket + lockSuffix), feeds: map[*logqueue.Queue]bool{}}
-	locked, err := b.lock.TryLock()
-	if !locked || !b.lockIsCurrent() {
+func Listen(entry Entry, socket string, record running.Record, stderr *logqueue.Queue) (*Background, error) {
+	door, err := openDoor(socket, record)
+	if errors.Is(err, running.ErrClaimed) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(socket) // of a background that was killed; a failure shows below
-	if err := os.Chdir(filepath.Dir(socket)); err != nil {
-		return nil, err
-	}
-	b.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: filepath.Base(socket)})
-	if err != nil {
-		return nil, err
-	}
-	b.listener.SetUnlinkOnClose(false) // which would use the bare name
+	b := &Background{door: door, variables: digestsOf(entry.environment()), ownStderr: stderr, feeds: map[*logqueue.Queue]bool{}}
 	return b, os.Chdir(entry.Dir)
 }
 
-// lockIsCurrent is false if the last holder removed the file after we had opened it.
-func (b *Background) lockIsCurrent() bool {
-	held, _ := b.lock.Stat()
-	current, _ := os.Stat(b.lock.Path())
-	return os.SameFile(held, current)
-}
+// Close makes room for a successor.
+func (b *Background) Close() { b.door.close() }
 
-// Close makes room for a successor. What cannot be removed does no harm.
-func (b *Background) Close() {
-	_, _ = b.listener.Close(), os.Remove(b.socket)
-	err := os.Remove(b.lock.Path())
-	_ = b.lock.Close()
-	if err != nil { // Windows removes no open file, and so not a successor's either
-		_ = os.Remove(b.lock.Path())
-	}
-}
-
-// Write passes lines to the stderr of each copy. Until one has joined, they go to our own, which
-// the copy that started us reads.
+// Write passes lines to the stderr of each window, or to our own while there is none. It waits for
+// windows that are reading, as a server's own stderr would.
 func (b *Background) Write(lines []byte) (int, error) {
 	b.mu.Lock()
-	for feed := range b.feeds {
-		_, _ = feed.Write(lines) // it neither blocks nor fails
-	}
-	heard := len(b.feeds) > 0
+	feeds := slices.Collect(maps.Keys(b.feeds))
 	b.mu.Unlock()
-	if heard {
-		return len(lines), nil
+	if len(feeds) == 0 {
+		feeds = append(feeds, b.ownStderr)
 	}
-	return os.Stderr.Write(lines)
+	for _, feed := range feeds {
+		_, _ = feed.Waiting().Write(lines) // it never fails
+	}
+	return len(lines), nil
 }
 
+// A Talk holds one conversation with a copy.
+type Talk func(ctx context.Context, in io.Reader, out io.Writer)
+
 // Serve gives each conversation to talk, until ctx ends or there has been no copy for a while.
-func (b *Background) Serve(ctx context.Context, talk func(ctx context.Context, in io.Reader, out io.Writer)) error {
-	var running sync.WaitGroup
-	defer running.Wait()
+func (b *Background) Serve(ctx context.Context, talk Talk) error {
+	var connections sync.WaitGroup
+	defer connections.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	context.AfterFunc(ctx, func() { _ = b.listener.Close() })
 	b.idle = time.AfterFunc(linger, stop)
 	for {
-		conn, err := b.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		conn, err := b.door.accept(ctx, func() bool { return b.summary().Windows > 0 })
+		if ctx.Err() != nil && err != nil {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		b.count(1)
-		running.Go(func() {
-			defer b.count(-1)
-			defer conn.Close()
-			in := bufio.NewReader(conn)
-			unwatch := context.AfterFunc(ctx, func() { _ = conn.Close() })
-			defer unwatch()
-			if first, _ := in.Peek(1); string(first) == "\n" {
-				b.feed(in, conn)
-				return
-			}
-			unwatch() // talk gives open calls their time
-			talk(ctx, in, conn)
-		})
+		connections.Go(func() { b.serveConnection(ctx, conn, talk) })
 	}
 }
 
-func (b *Background) count(change int) {
+func (b *Background) serveConnection(ctx context.Context, conn net.Conn, talk Talk) {
+	defer conn.Close()
+	unwatch := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer unwatch()
+	in := bufio.NewReader(conn)
+	first, err := in.Peek(1)
+	if err != nil {
+		return
+	}
+	if first[0] == asksToLook {
+		_ = json.NewEncoder(conn).Encode(b.summary()) // whoever asked may have given up
+		return
+	}
+	b.addUsers(1)
+	defer b.addUsers(-1)
+	if first[0] == asksToJoin {
+		b.feed(in, conn)
+		return
+	}
+	unwatch() // talk gives open calls their time
+	talk(ctx, in, conn)
+}
+
+func (b *Background) addUsers(change int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.connections += change
+	b.users += change
 	b.idle.Stop()
-	if b.connections == 0 {
+	if b.users == 0 {
 		b.idle.Reset(linger)
 	}
 }
 
-// feed greets a copy, and passes on our stderr until the copy has gone.
+func (b *Background) summary() summary {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return summary{Windows: len(b.feeds), Variables: b.variables}
+}
+
+// feed greets a copy, and passes on our stderr until the copy has left.
 func (b *Background) feed(in io.Reader, out io.Writer) {
 	queue := logqueue.New(out)
 	b.mu.Lock()
-	_ = json.NewEncoder(queue).Encode(b.greeting) // neither the value nor the writer can fail
+	_, _ = io.WriteString(queue, greeting) // it never fails
 	b.feeds[queue] = true
 	b.mu.Unlock()
 	_, _ = io.Copy(io.Discard, in)
 	b.mu.Lock()
 	delete(b.feeds, queue)
 	b.mu.Unlock()
+	queue.Flush()
 }

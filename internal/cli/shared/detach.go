@@ -4,6 +4,8 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+
+	"mcp-bridge/framing"
 )
 
 // Variable makes a process the background. It holds the path of the socket.
@@ -32,12 +34,13 @@ func Role(entry Entry) (socket string, done bool, err error) {
 }
 
 func startSelf(entry Entry, role string, stderr *os.File) (cmd *exec.Cmd, err error) {
-	self, err := os.Executable()
+	self, err := ownProgram()
 	if err != nil {
 		return nil, err
 	}
 	for _, attributes := range detachments {
 		cmd = exec.Command(self, entry.Args...)
+		cmd.Args[0] = os.Args[0]
 		cmd.Env = append(entry.environment(), Variable+"="+role)
 		cmd.Dir, cmd.Stderr, cmd.SysProcAttr = entry.Dir, stderr, &attributes
 		err = cmd.Start()
@@ -46,4 +49,16 @@ func startSelf(entry Entry, role string, stderr *os.File) (cmd *exec.Cmd, err er
 		}
 	}
 	return cmd, err
+}
+
+// ownProgram finds this program, also after an upgrade has removed its file. Linux keeps that for as
+// long as we run. Elsewhere a package manager's link, by which we were started, leads to the new one.
+func ownProgram() (string, error) {
+	self, _ := os.Executable()
+	for _, path := range []string{self, "/proc/self/exe"} {
+		if _, err := os.Stat(path); err == nil {
+			return path, nil
+		}
+	}
+	return "", framing.Failf("%s no longer exists", self).WithHint("if mcp-bridge was upgraded or moved, have the client reconnect this server")
 }

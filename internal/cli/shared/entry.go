@@ -1,8 +1,8 @@
 // Package shared lets the copies of one config entry use one server process: connect --shared.
 //
 // Start with [Copy], which is what a client starts. It talks to a [Background], which it starts
-// if there is none, on a unix socket. A connection carries plain JSON-RPC lines, unless it begins
-// with an empty line: then the copy gets a greeting, and after that the background's stderr.
+// if there is none, on a unix socket. A connection carries plain JSON-RPC lines, unless its first
+// byte asks for something else (look.go).
 //
 // A socket's path may have only about 100 bytes, and a home folder can be longer. So both sides
 // change into the socket's folder, and use its bare name.
@@ -12,9 +12,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
-	"os"
 	"slices"
 	"strings"
+
+	"mcp-bridge/internal/cli/running"
 )
 
 // windowVariables only name a terminal, a window or a login. They differ between any two copies.
@@ -27,6 +28,9 @@ var windowVariables = strings.Fields(`
 	VSCODE_PID VSCODE_IPC_HOOK VSCODE_IPC_HOOK_CLI VSCODE_GIT_IPC_HANDLE CLAUDE_CODE_SSE_PORT CLAUDE_CODE_SESSION_ID
 	CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS CLAUDE_CODE_CHILD_NOTES_DIR CLAUDE_CODE_MESSAGING_SOCKET CLAUDE_CODE_MESSAGING_TOKEN`)
 
+// projectVariables name the folder in which a client starts its servers.
+var projectVariables = []string{"PWD", "CLAUDE_PROJECT_DIR"}
+
 // An Entry is how a copy was started. Copies share a background only if all of it is the same.
 type Entry struct {
 	Version string   // the bridge's
@@ -34,21 +38,28 @@ type Entry struct {
 	Args    []string // the bridge's own: its flags, and the server's command
 	Env     []string // what the server would inherit
 	Given   []string // the names in Env that a flag asks for, which are kept even if they seem to name a window
+
+	// Paths is set if the server has a folder of its own, by --dir. It holds the full path of that and
+	// of each file that Args name, and is compared in place of Dir, so that projects can share.
+	Paths []string
 }
 
 // environment returns what the background, and so the server, inherits.
 func (e Entry) environment() []string {
 	return slices.DeleteFunc(slices.Clone(e.Env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		namesWindow := slices.Contains(windowVariables, name) && !slices.Contains(e.Given, name)
-		return name == "" || namesWindow // Windows keeps each drive's folder as "=C:"
+		namesWindow := slices.Contains(windowVariables, name) || e.Paths != nil && slices.Contains(projectVariables, name)
+		return name == "" || namesWindow && !slices.Contains(e.Given, name) // Windows keeps each drive's folder as "=C:"
 	})
 }
 
 // socket returns its name. What precedes the dash is the same for entries that differ only in their variables.
 func (e Entry) socket() string {
-	host, _ := os.Hostname() // machines may share a home folder, but not a socket in it
-	return digest(append([]string{host, e.Version, e.Dir}, e.Args...)...) + "-" + digest(slices.Sorted(slices.Values(e.environment()))...)
+	place := digest(e.Dir)
+	if e.Paths != nil {
+		place = digest(e.Paths...)
+	}
+	return digest(append([]string{running.Machine(), e.Version, place}, e.Args...)...) + "-" + digest(slices.Sorted(slices.Values(e.environment()))...)
 }
 
 // digests stand for the values of variables, by name.
@@ -74,5 +85,5 @@ func (d digests) differences(other digests) []string {
 // digest parts its texts with a NUL, which no argument or variable can hold.
 func digest(texts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(texts, "\x00")))
-	return hex.EncodeToString(sum[:12])
+	return hex.EncodeToString(sum[:8])
 }
