@@ -90,7 +90,7 @@ func useConfig(t *testing.T, path string) int {
 
 func entryTransport(t *testing.T, entry *clientconfig.Entry) mcp.Transport {
 	t.Helper()
-	launch := entry.Resolve(clientconfig.Options{Inherited: os.Environ(), Env: []string{"MCP_BRIDGE_TOKEN=", "MCP_BRIDGE_HOME=" + kit.Home(t)}})
+	launch := entry.Resolve(clientconfig.Options{Inherited: os.Environ(), Env: []string{"MCP_BRIDGE_TOKEN=", "MCP_BRIDGE_HOME=" + os.Getenv("MCP_BRIDGE_HOME")}})
 	if err := launch.Err(); err != nil {
 		t.Fatal(err)
 	}
