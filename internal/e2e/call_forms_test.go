@@ -33,7 +33,7 @@ func TestCallAnswersAForm(t *testing.T) {
 
 		for answer, complaint := range map[string]string{
 			"seats=4":   `needs an --answer for "name"`,
-			"nmae=Ada":  "\n  name (string, required): who comes\n",
+			"guest=Ada": "\n  name (string, required): who comes\n",
 			"courses=7": `  courses (array, "soup" | "fish")`,
 		} {
 			reply, stderr = book(1, answer)

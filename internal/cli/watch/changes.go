@@ -2,6 +2,7 @@ package watch
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,15 +29,18 @@ func newHistory(log *slog.Logger) history {
 	return history{removed: bounded.New[string, *file](longestBuild, maxRemovedBytes), loops: newLoops(log)}
 }
 
-// settle walks until the files have come to rest, and returns them. If nothing has changed, that is one walk.
-func (h *history) settle(walk func(before snapshot) snapshot) snapshot {
+// update walks until the files have come to rest, and returns the paths whose changes call for a restart.
+func (h *history) update(walk func(before snapshot) snapshot) []string {
 	last, files := h.files, walk(h.files)
+	if maps.Equal(last, files) { // as at nearly every look
+		return h.loops.rested()
+	}
 	deadline := time.Now().Add(maxSettling)
 	for h.isBeingSaved(last, files) && time.Now().Before(deadline) {
 		time.Sleep(settling)
 		last, files = files, walk(files)
 	}
-	return files
+	return h.edits(files)
 }
 
 // isBeingSaved reports whether a file has changed between two walks, or has been made or emptied since

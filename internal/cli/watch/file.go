@@ -17,7 +17,7 @@ const (
 
 var digestSeed = maphash.MakeSeed()
 
-// A role says how the command line names a file.
+// A role says how the command line names a file. Of two, the greater counts.
 type role int8
 
 const (

@@ -8,13 +8,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"mcp-bridge/bridge/child"
 )
 
-// slowWalk is the delay of each call that is worth a warning.
-const slowWalk = 50 * time.Millisecond
+const (
+	slowWalk      = 50 * time.Millisecond // is worth a warning, since it delays each call
+	maxBadEntries = 100                   // after which the rest of a folder is skipped
+
+	separator = string(filepath.Separator)
+)
 
 // A snapshot has the files that count, by their full paths.
 type snapshot map[string]*file
@@ -129,7 +134,7 @@ func filesInside(roots, words []string) (paths []string) {
 }
 
 func isInside(folders []string, path string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path, folder+string(filepath.Separator)) })
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path, folder+separator) })
 }
 
 // A walk takes one snapshot. It skips whatever cannot be read, or vanishes under it.
@@ -154,22 +159,25 @@ func (w *walk) namedFile(path string, role role) {
 	if err != nil || !info.Mode().IsRegular() {
 		return
 	}
-	named := *w.examine(path, info)
-	named.role = role
-	if listed := w.files[path]; listed == nil || listed.role != watchedFile {
-		w.files[path] = &named
+	named := w.examine(path, info)
+	if named.role < role {
+		named = new(*named)
+		named.role = role
+	}
+	if listed := w.files[path]; listed == nil || listed.role < role {
+		w.files[path] = named
 	}
 }
 
 func (w *walk) folder(path string, ignore rules) {
-	entries, _ := os.ReadDir(path)
-	if i := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == gitignoreFile }); i >= 0 {
+	entries := list(path)
+	prefix := strings.TrimSuffix(path, separator) + separator
+	if i := slices.IndexFunc(entries, func(entry fs.FileInfo) bool { return entry.Name() == gitignoreFile }); i >= 0 {
 		ignore.read(path)
-		info, err := entries[i].Info()
-		ignore.changed = ignore.changed || err != nil || !w.before[filepath.Join(path, gitignoreFile)].looksLike(info)
+		ignore.changed = ignore.changed || !w.before[prefix+gitignoreFile].looksLike(entries[i])
 	}
 	for _, entry := range entries {
-		inner := filepath.Join(path, entry.Name())
+		inner := prefix + entry.Name()
 		switch {
 		case !entry.IsDir():
 			w.file(inner, entry, ignore)
@@ -179,17 +187,37 @@ func (w *walk) folder(path string, ignore rules) {
 	}
 }
 
-func (w *walk) file(path string, entry fs.DirEntry, ignore rules) {
-	info, err := entry.Info()
-	if entry.Type()&fs.ModeSymlink != 0 {
+// list returns what it can of a folder's entries. Readdir asks for each by its name in the open folder,
+// which is faster than by its whole path, as os.ReadDir does.
+func list(path string) (entries []fs.FileInfo) {
+	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // the flag saves Go four system calls
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	for range maxBadEntries {
+		more, err := folder.Readdir(-1) // which stops at a bad entry, such as a dead mount, and then goes on
+		entries = append(entries, more...)
+		if err == nil {
+			break
+		}
+	}
+	return entries
+}
+
+func (w *walk) file(path string, info fs.FileInfo, ignore rules) {
+	var err error
+	if info.Mode()&fs.ModeSymlink != 0 {
 		info, err = os.Stat(path)
 	}
 	if err != nil || !info.Mode().IsRegular() || w.files[path] != nil {
 		return
 	}
 	// Matching patterns would be most of a walk's work, so it is left until a file or a pattern changes.
-	countedBefore := !ignore.changed && w.before[path].looksLike(info)
-	if countedBefore || w.mayCount(path) && !ignore.matchFile(path) {
+	switch known := w.before[path]; {
+	case known.looksLike(info) && !known.racy && !ignore.changed:
+		w.files[path] = known
+	case w.mayCount(path) && !ignore.matchFile(path):
 		w.files[path] = w.examine(path, info)
 	}
 }

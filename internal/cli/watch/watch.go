@@ -203,7 +203,7 @@ func (w *Watcher) walkTime() time.Duration {
 // look returns one of the files that someone has edited since the last look. It needs the lock.
 func (w *Watcher) look() (path string, edited bool) {
 	w.looks.Add(1)
-	paths := w.history.edits(w.history.settle(w.tree.walk))
+	paths := w.history.update(w.tree.walk)
 	if len(paths) == 0 {
 		return "", false
 	}
