@@ -116,3 +116,16 @@ func TestTheLastOfManyQuickSavesTakesEffect(t *testing.T) {
 	shellIn(t, dir, "for n in 1 2 3 4 5 6 7 8; do echo $n >prompt.md; sleep 0.2; done")
 	kit.Eventually(t, "the last save", func() bool { return c.Tool("info", "{}").Get("result", "structuredContent", "args", 0).Str() == "8" })
 }
+
+func TestACommandThatBuildsIntoIgnoredFoldersRestartsOnce(t *testing.T) {
+	t.Parallel()
+	kit.NeedLinux(t)
+	dir := t.TempDir()
+	shellIn(t, dir, "echo 0 >main.rs; printf '/target\ndist/\n' >.gitignore; mkdir target dist")
+	const script = `for n in 1 2 3 4 5; do echo $$ >target/$n.o; echo $$ >dist/$n.js; sleep 0.15; done; exec "$0"`
+	c := kit.Connect(t, kit.Legacy, "--watch", dir, "--dir", dir, "--", "sh", "-c", script, kit.Fixture(t)).Open()
+	shellIn(t, dir, "echo 1 >main.rs")
+	c.Works()
+	c.Process.Stop()
+	kit.Equal(t, "restarts", strings.Count(c.Process.Stderr(), "restarting"), 1)
+}

@@ -289,3 +289,26 @@ func TestASlowLookIsReportedOnceWithTheLargestFolder(t *testing.T) {
 		t.Errorf("the log holds %s", &log)
 	}
 }
+
+// Windows refuses to rename a folder that something holds open, as a watch of the system does.
+func TestFoldersMayBeRenamedAndReplaced(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "src/tools/a.py", "0", "next/tools/a.py", "1").watch("src", nil)
+	rename := func(from, to string) {
+		for start := time.Now(); os.Rename(p.path(from), p.path(to)) != nil; time.Sleep(time.Millisecond) {
+			if time.Since(start) > 30*time.Second { // a look may have it open for a moment
+				t.Fatalf("%s cannot be renamed", from)
+			}
+		}
+	}
+	if !p.endsVersion(func() { rename("src/tools", "src/moved") }) || !p.counts("src/moved/a.py") {
+		t.Error("a renamed folder was missed")
+	}
+	swap := func() {
+		rename("src", "old")
+		rename("next", "src")
+	}
+	if !p.endsVersion(swap) || !p.counts("src/tools/a.py") || p.counts("old/moved/a.py") {
+		t.Error("the watch did not stay with its path")
+	}
+}
