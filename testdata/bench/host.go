@@ -19,7 +19,7 @@ var (
 	plainHost       = host{capabilities: `{}`}
 	discoveringHost = host{capabilities: `{}`, discovers: true}
 	rootedHost      = host{capabilities: `{"roots":{"listChanged":true}}`}
-	capableHost     = host{capabilities: `{"roots":{"listChanged":true},"sampling":{},"elicitation":{"form":{},"url":{}}}`}
+	capableHost     = host{capabilities: `{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}`}
 )
 
 // An entry is a host's conversation with one real server, through the row's bridge. Unlike a

@@ -26,16 +26,16 @@ func (b *bench) measureRates(cases []benchCase) {
 // failed is not tried again, since a bridge that hangs takes long to fail.
 func (b *bench) measureRow(row *row, cases []benchCase) {
 	var r *running
+	var startErr error
 	for _, c := range cases {
 		if !c.applies(row) || b.results.hasFailed(row, c.title) {
 			continue
 		}
-		var err error
-		if r == nil {
-			r, err = b.start(row)
+		if r == nil && startErr == nil {
+			r, startErr = b.start(row)
 		}
-		if err != nil {
-			b.results.fail(row, c.title, err)
+		if startErr != nil {
+			b.results.fail(row, c.title, startErr)
 			continue
 		}
 		value, err := r.run(c.run, b.duration)

@@ -64,7 +64,7 @@ func (b *bench) startRoundTrips() (wait func()) {
 
 func (b *bench) trials() (trials []*trial) {
 	starting := new(sync.Mutex)
-	for _, calls := range b.shortenedConversations() {
+	for _, calls := range slices.Backward(b.shortenedConversations()) { // The longest starts first.
 		for _, server := range distantServers {
 			for _, row := range where(b.rowsOf(roundTripsPart), server.meets) {
 				for _, protocol := range server.protocols {

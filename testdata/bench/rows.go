@@ -134,7 +134,7 @@ func (b *bench) pairs(d direction) (rows []*row) {
 		if d == connecting {
 			r.parts = append(r.parts, roundTripsPart)
 		}
-		if d == connecting && r.modernClient == r.modernServer {
+		if d == connecting && name == baseName {
 			r.parts = append(r.parts, copiesPart)
 		}
 		rows = append(rows, r)
@@ -170,7 +170,7 @@ func (b *bench) lazyRows(d direction) []*row {
 		modern.modernClient, modern.modernServer = true, true
 		return []*row{lazy("lazy", roundTripsPart), modern}
 	case wrapping:
-		byNPX := lazy("lazy, by npx", asleepPart, windowsPart)
+		byNPX := lazy("lazy, by npx", windowsPart)
 		byNPX.npx = true
 		return []*row{lazy("lazy", asleepPart, windowsPart), byNPX}
 	}

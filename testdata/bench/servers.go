@@ -15,7 +15,7 @@ import (
 type realServer struct {
 	command string // as package.json installs it
 	args    []string
-	call    string // the params of a call that needs no network
+	call    string // the params of a call that needs no network and no browser, if it has one
 }
 
 var (
@@ -26,7 +26,7 @@ var (
 		command: "mcp-server-sequential-thinking",
 		call:    `{"name":"sequentialthinking","arguments":{"thought":"go","thoughtNumber":1,"totalThoughts":1,"nextThoughtNeeded":false}}`,
 	}
-	playwright = realServer{command: "playwright-mcp", call: `{"name":"browser_close","arguments":{}}`}
+	playwright = realServer{command: "playwright-mcp"}
 	eslint     = realServer{command: "mcp", call: `{"name":"lint-files","arguments":{"filePaths":["eslint.config.js"]}}`}
 	github     = realServer{command: "mcp-server-github"}
 	notion     = realServer{command: "notion-mcp-server"}

@@ -12,8 +12,11 @@ const (
 	windowCount      = 6
 )
 
-// Every window has all of these. The first window uses the first, the second the second, and so on.
-var windowServers = []realServer{everything, filesystem, memory, thinking, playwright, eslint, github, notion}
+// Every window has all of windowServers, and calls one of usedServers, each window the next.
+var (
+	usedServers   = []realServer{everything, filesystem, memory, thinking, eslint}
+	windowServers = slices.Concat(usedServers, []realServer{playwright, github, notion})
+)
 
 func (b *bench) measureWindows() {
 	for _, row := range b.rowsOf(windowsPart) {
@@ -40,7 +43,8 @@ func (b *bench) openWindows(h *home) error {
 	}
 	b.results.add(h.row, windowsWait, in(time.Millisecond, wait))
 	for window := range windowCount {
-		if _, _, err := h.use(entries[window*len(windowServers)+window]); err != nil {
+		used := entries[window*len(windowServers)+window%len(usedServers)]
+		if _, _, err := h.use(used); err != nil {
 			return err
 		}
 	}

@@ -150,7 +150,7 @@ func (s *Server) makeList() {
 // ServeHTTP answers as a stateless server does, with no session. A legacy one holds a listening
 // stream open, and says nothing on it.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodGet && !s.Modern {
+	if r.Method == http.MethodGet && !s.Modern && strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
 		(&handlerOutput{w: w}).Send()
 		<-r.Context().Done()
 		return
