@@ -65,3 +65,10 @@ func TestAlteredReplyFailsOnlyItsCell(t *testing.T) {
 		t.Errorf("%v; the page is:\n%s", err, written)
 	}
 }
+
+func TestHostGetsWhatARealServerOffers(t *testing.T) {
+	out := briefly(t, "-rows", "local bare$", "-cases", "asleep")
+	if want := "| " + capableTools + " | 16 |"; !strings.Contains(out, want) {
+		t.Errorf("no %q in:\n%s", want, out)
+	}
+}
