@@ -87,11 +87,20 @@ func (s *results) roundTripTable(server distantServer) string {
 			for _, protocol := range server.protocols {
 				both = append(both, s.show(r, tripTitle(step, protocol), tenths))
 			}
-			line = append(line, strings.Join(slices.Compact(both), " / "))
+			line = append(line, sideBySide(both))
 		}
 		lines = append(lines, line)
 	}
 	return table(append([]string{server.heading}, steps...), lines)
+}
+
+// sideBySide writes equal figures once, and a dash for one that is missing beside another.
+func sideBySide(figures []string) string {
+	figures = slices.Compact(figures)
+	if missing := slices.Index(figures, ""); missing >= 0 && len(figures) > 1 {
+		figures[missing] = "-"
+	}
+	return strings.Join(figures, " / ")
 }
 
 func (s *results) asleepTable() string {
