@@ -62,7 +62,7 @@ func TestCheckDoesNotAdviseAVariableInAnArgument(t *testing.T) {
 
 func TestKeyInACommandIsNotPrinted(t *testing.T) {
 	t.Parallel()
-	for _, command := range []string{"absent --key hunter2", "KEY=hunter2 absent", "/no/such --key hunter2", "absent\thunter2"} {
+	for _, command := range []string{"absent --key hunter2", "KEY=hunter2 absent", filepath.Join(t.TempDir(), "absent") + " --key hunter2", "absent\thunter2"} {
 		quoted := kit.Quote(command)
 		path := saveIn(t, t.TempDir(), ".mcp.json", `{"mcpServers": {"s": {"command": `+quoted+`, "args": ["a"]}}}`)
 		own := saveIn(t, t.TempDir(), ".mcp.json", fmt.Sprintf(`{"mcpServers": {"s": {"command": %q, "args": ["connect", "--", %s, "a"]}}}`, kit.Binary(t), quoted))
