@@ -100,7 +100,7 @@ func (c *Client) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	case <-ctx.Done():
 		c.stopDispatching()
 		grace, endGrace = context.WithTimeout(calls, ShutdownGrace)
-		c.awaitServerExit(grace, ended)
+		err = c.awaitServerExit(grace, ended)
 	}
 	defer endGrace()
 	go func() { // Serve waits for it through out.closed, for a limited time
@@ -129,15 +129,17 @@ func (c *Client) graceAfterInput(signalled context.Context) (context.Context, co
 	return grace, end
 }
 
-func (c *Client) awaitServerExit(grace context.Context, pipeEnded <-chan error) {
+// awaitServerExit also returns when one of the client's pipes ends, with its error.
+func (c *Client) awaitServerExit(grace context.Context, pipeEnded <-chan error) (err error) {
 	if c.ServerExited == nil {
-		return
+		return nil
 	}
 	select {
 	case <-c.ServerExited:
-	case <-pipeEnded:
+	case err = <-pipeEnded:
 	case <-grace.Done():
 	}
+	return err
 }
 
 func (c *Client) stopDispatching() {

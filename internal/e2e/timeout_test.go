@@ -57,10 +57,13 @@ func TestSignalAfterTheEndOfInputLeavesTimeToCleanUp(t *testing.T) {
 		b := kit.Start(t, s)
 		c := b.Client()
 		c.StartTool("hang", "{}")
-		listen := c.Start("subscriptions/listen", `{"notifications":{}}`)
 		b.Journal.Await(1, "receive", `"hang"`)
+		if s.Client == kit.Modern {
+			listen := c.Listen("{}")
+			c.Process.Stdin.Close()
+			listen.Response() // It shows that the end of input has been seen.
+		}
 		c.Process.Stdin.Close()
-		listen.Response() // For a modern client, it shows that the end of input has been seen.
 		time.Sleep(time.Second)
 		c.Process.Signal(syscall.SIGTERM)
 		defer time.AfterFunc(3*time.Second, c.Process.Kill).Stop()

@@ -29,7 +29,7 @@ func checked(run func(_, _ context.Context, _ []string) int, stop, abort context
 	status := run(stop, abort, args)
 	if err := goleak.Find(before,
 		goleak.IgnoreAnyFunction("mcp-bridge/bridge/stdio.blockingStdin.Read"),
-		goleak.IgnoreAnyFunction("mcp-bridge/internal/logqueue.(*Queue).drain"),
+		goleak.IgnoreAnyFunction("mcp-bridge/internal/cli/logqueue.(*Queue).drain"),
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 		goleak.IgnoreAnyFunction("net/http.(*http2ClientConn).readLoop"),
