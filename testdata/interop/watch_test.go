@@ -183,7 +183,9 @@ func saveUnderLoad(t *testing.T, s watchedServer, command string, era kit.Era) {
 		text, ran := response.(kit.JSON).Text(), runs[id.(string)]
 		// On a busy machine a call may outlast its time on the old code.
 		cutShort := ran <= 1 && strings.Contains(response.(kit.JSON).Problem(), "may have run")
-		if !cutShort && (ran != 1 || !strings.HasPrefix(text, "v")) {
+		// A file that changes during a call may be that call's doing, so the next is told of lost state.
+		refused := ran == 0 && response.(kit.JSON).LostState()
+		if !cutShort && !refused && (ran != 1 || !strings.HasPrefix(text, "v")) {
 			t.Errorf("call %s ran %d times, and got %v", id, ran, response)
 		}
 		if cutShort {
