@@ -28,9 +28,10 @@ func canonicalScalar(j JSON) JSON {
 	return j
 }
 
-// A valueTree is a value read in one pass, so that the time does not grow with the depth.
+// A valueTree is a JSON value with its children. It is read in one pass, so that the time to read it
+// does not grow with its depth.
 type valueTree struct {
-	key      JSON // if it is a member
+	key      JSON // set only for a member of an object
 	text     JSON // a scalar, or the opening bracket
 	children []valueTree
 }

@@ -26,7 +26,8 @@ const (
 // maxPages stops a server whose cursors never end.
 const maxPages = 1000
 
-// Catalogue returns where to find the definition that the request m names, or "" if it names none.
+// Catalogue returns the catalogue that defines the tool or event type which the request m names, or ""
+// if m names none.
 func (m Message) Catalogue() Catalogue {
 	switch m.Method() {
 	case CallTool:
@@ -48,7 +49,8 @@ func (m Message) lists() Catalogue {
 	return ""
 }
 
-// ListAll gets every page of c from call, as the client that sent req would, and returns the definitions.
+// ListAll fetches every page of c through call, and returns the definitions. Its requests carry the
+// protocol version, client info and capabilities of req.
 func (c Catalogue) ListAll(req Message, call func(list Message) (Message, error)) ([]JSON, error) {
 	list := NewRequest(string(c)+"/list", "{}")
 	for _, key := range []string{MetaVersion, MetaClient, MetaCapabilities} {

@@ -50,7 +50,7 @@ func ChangingLists(capabilities JSON) []string {
 	return slices.DeleteFunc(slices.Clone(lists), func(list string) bool { return capabilities.Get(list, "listChanged") != "true" })
 }
 
-// WithChangingLists returns capabilities in which each list that there is announces its changes.
+// WithChangingLists returns capabilities with listChanged set on every list that they offer.
 func WithChangingLists(capabilities JSON) JSON {
 	for _, list := range lists {
 		if offered := capabilities.Get(list); offered.IsSet() {

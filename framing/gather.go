@@ -20,7 +20,7 @@ type gatherer struct {
 	size   int
 }
 
-// room returns the free end of the last chunk; grow says how much of it was filled.
+// room returns the free end of the last chunk. The caller fills it, and then passes the count to grow.
 func (g *gatherer) room() []byte {
 	if g.size == len(g.chunks)*chunkSize {
 		g.chunks = append(g.chunks, chunkPool.Get().(*[chunkSize]byte)[:0])
@@ -64,8 +64,8 @@ func readOnlyBytes(text string) []byte { return unsafe.Slice(unsafe.StringData(t
 // maxSalvage is how far past the limit ReadBody looks for a message's id.
 const maxSalvage = 64 << 20
 
-// ReadBody reads an HTTP body of the given size, which is -1 if unknown. Past limit it
-// returns a *BadMessage that names flag, as soon as the id is known.
+// ReadBody reads an HTTP body of the given size, which is -1 if unknown. For a body larger than limit
+// it reads only until the message's id is known, and returns a *BadMessage that names flag.
 func ReadBody(body io.Reader, size int64, limit int, flag string) (string, error) {
 	if 0 <= size && size <= int64(limit) {
 		text := memory.Allocate(int(size), func() []byte { return make([]byte, size) })

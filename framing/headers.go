@@ -64,7 +64,8 @@ func Mirror(h Header, m Message, index *ParamIndex) {
 
 // CheckMirror returns a HeaderMismatch error unless h agrees with the modern request m.
 func CheckMirror(h Header, m Message, index *ParamIndex) error {
-	// These two are never encoded: a gateway's rule on the method must see what runs.
+	// The version and the method may not be in Base64, because a gateway that filters by method must
+	// see the method that will run.
 	for _, plain := range [...][2]string{{HeaderVersion, m.Meta(MetaVersion).Text()}, {HeaderMethod, m.Method()}} {
 		if values := h[plain[0]]; len(values) != 1 || values[0] != plain[1] {
 			return mismatch(plain[0], values)
@@ -86,7 +87,8 @@ func CheckMirror(h Header, m Message, index *ParamIndex) error {
 	return nil
 }
 
-// mirroredName also knows the extensions: tasks route by their id, and events by their type.
+// mirroredName returns the value of the Mcp-Name header for m. It covers the extensions too: a task is
+// routed by its id, and an event by its type.
 func mirroredName(m Message) (string, bool) {
 	var name JSON
 	switch method := m.Method(); {

@@ -218,7 +218,7 @@ func Object(pairs ...JSON) JSON {
 	return JSON(b.String())
 }
 
-// writeQuoted is Quote, with no allocation for the usual key.
+// writeQuoted writes key as a JSON string. Unlike Quote, it does not allocate for a plain key.
 func writeQuoted(b *strings.Builder, key string) {
 	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
 		b.WriteString(string(Quote(key)))

@@ -78,9 +78,9 @@ func (r *LineReader) Next() (string, error) {
 	return text, nil
 }
 
-// Peek waits for more input, and returns as much of it as has come. Next will still return that.
+// Peek waits for input, and returns what has arrived without consuming it.
 func (r *LineReader) Peek() string {
-	_, _ = r.in.Peek(1) // Next meets an error again
+	_, _ = r.in.Peek(1) // if this fails, Next gets the error too
 	start, _ := r.in.Peek(r.in.Buffered())
 	return string(start)
 }
@@ -133,7 +133,7 @@ func (r *LineReader) skip() ([]byte, error) {
 	return piece, err
 }
 
-// refuse reads on in an oversized line until its id has gone by.
+// refuse returns the error for an oversized line. It first reads on until it has seen the line's id.
 func (r *LineReader) refuse(line *gatherer, complete bool) error {
 	var remains salvager
 	for i, chunk := range line.chunks {
@@ -152,7 +152,7 @@ func (r *LineReader) refuse(line *gatherer, complete bool) error {
 	for r.skipped > 0 && !remains.settled() {
 		piece, err := r.skip()
 		if err != nil {
-			break // the next call meets it again
+			break // the next call of Next gets the error too
 		}
 		remains.feed(piece)
 	}

@@ -16,7 +16,7 @@ import (
 //
 // Its body is its params, result or error. Get and With work inside the body.
 type Message struct {
-	envelope *envelope // as it came; the id and the body below replace its own
+	envelope *envelope // as received; the id and body fields override those in it
 	id       JSON
 	body     *node
 }
@@ -26,7 +26,7 @@ type envelope struct {
 	members []node
 	method  string  // decoded; empty for a response
 	bodyKey string  // "params", "result" or "error"
-	room    [4]node // for the usual members, to save an allocation
+	room    [4]node // backs members in the usual case, to save an allocation
 }
 
 var (
@@ -59,7 +59,7 @@ func newMessage(id JSON, method, bodyKey string, body JSON) Message {
 	return Message{e, id, &node{key: bodyKey, lead: `"` + bodyKey + `":`, text: body}}
 }
 
-// parts lets the zero Message read as one with nothing in it.
+// parts returns the envelope and the body of m. For the zero Message it returns empty ones, not nil.
 func (m Message) parts() (*envelope, *node) {
 	return cmp.Or(m.envelope, &noEnvelope), cmp.Or(m.body, &noNode)
 }
@@ -174,7 +174,7 @@ func (m Message) write(out func(string)) {
 			put(member)
 		}
 	}
-	put(&id) // these two, if the envelope had no place for them
+	put(&id) // the id and the body go last if the envelope did not have them
 	put(body)
 	if separator == "," {
 		out("}")

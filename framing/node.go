@@ -15,8 +15,8 @@ type node struct {
 	members []node // not nil once an object is opened
 }
 
-// openObject scans the object at t[i] into its members, and opens in turn those that
-// deeper picks. It appends them to members.
+// openObject scans the object at t[i] and appends its members to members. A member that is itself an
+// object is opened too, if deeper returns true for it.
 func openObject(members []node, t string, i, depth int, deeper func(key string, depth int) bool) ([]node, int) {
 	start := i + 1
 	end := scanObject(t, i, depth, func(key JSON, at int) (end int) {
@@ -45,7 +45,7 @@ func (n *node) opened() []node {
 	return members
 }
 
-// find picks the last of repeated keys, as most parsers do.
+// find returns the index of key in members, or -1. Of repeated keys it picks the last, as most parsers do.
 func find(members []node, key string) int {
 	for i := len(members) - 1; i >= 0; i-- {
 		if members[i].key == key {
@@ -55,7 +55,7 @@ func find(members []node, key string) int {
 	return -1
 }
 
-// pick is find for reading: it returns an absent node if there is no such key.
+// pick returns the member with this key, for reading only, or an absent node if there is none.
 func pick(members []node, key string) *node {
 	if i := find(members, key); i >= 0 {
 		return &members[i]
@@ -78,8 +78,8 @@ type edit struct {
 	value node
 }
 
-// apply gives n new members, and reports whether that changed anything. Repeats of an
-// edited key go, so that no reader can see the old value.
+// apply makes the edits on a copy of n's members, and reports whether that changed anything.
+// Duplicates of an edited key are removed, so that no reader can see the old value.
 func (n *node) apply(edits ...edit) bool {
 	old := n.opened()
 	size, changed := len(old), false

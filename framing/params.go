@@ -15,7 +15,7 @@ import (
 const (
 	annotation     = "x-mcp-header"
 	maxSafeInteger = 1<<53 - 1
-	maxSchemaDepth = 64 // each level reads its part of the schema again
+	maxSchemaDepth = 64 // bounds the time, since each level scans its part of the schema again
 )
 
 // A ParamIndex knows which arguments of which tools and event types go into Mcp-Param-*
@@ -27,7 +27,7 @@ type ParamIndex struct {
 // A param is an argument that goes into a header.
 type param struct {
 	header string
-	path   []string // from params
+	path   []string // the keys that lead to the argument, starting in the request's params
 }
 
 // Learn records the annotations in resp, if req asked for a page of a Catalogue. It returns
@@ -101,7 +101,8 @@ func readParams(tool JSON) ([]param, error) {
 	return walk.params, nil
 }
 
-// mayAnnotate spares most tools the walk. The key could also be spelled with escapes.
+// mayAnnotate is a quick test for whether j may contain an annotation, so that most tools need no
+// walk. Any \u00 escape counts too, because the key could be spelled with escapes.
 func mayAnnotate(j JSON) bool {
 	text := string(j)
 	return strings.Contains(text, annotation) || strings.Contains(text, `\u00`)

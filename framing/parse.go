@@ -97,7 +97,7 @@ func parse(text string) (Message, error) {
 	return readEnvelope(root)
 }
 
-// isRouted picks the objects whose members routing reads.
+// isRouted reports whether routing reads the members of this object, so that Parse should open it.
 func isRouted(key string, depth int) bool {
 	return depth == 1 && (key == "params" || key == "result") || depth == 2 && key == "_meta"
 }
@@ -141,9 +141,9 @@ func readEnvelope(root *envelope) (Message, error) {
 	return invalid(`it needs a "method", or an "id" with either "result" or "error"`)
 }
 
-// checkKeys refuses keys that two parsers could read differently: some take the first
-// of a repeated key, and some ignore letter case. With exact, another case is refused
-// even when it stands alone.
+// checkKeys refuses keys that two parsers could read differently: some take the first of a repeated
+// key, and some ignore letter case. If exact is true, a key in the wrong letter case is refused even
+// when it is not repeated.
 func checkKeys(members []node, keys []string, exact bool) error {
 	var seen uint
 	for i := range members {

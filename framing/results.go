@@ -5,7 +5,7 @@ func InputRequired(req Message, inputs, state JSON) Message {
 	return NewResult(req.ID(), Object("resultType", `"input_required"`, "inputRequests", inputs, "requestState", state))
 }
 
-// TextResult answers a tool call in the bridge's own words.
+// TextResult returns a result for the tool call req that holds a text written by the bridge.
 func TextResult(req Message, text string) Message {
 	return InEraOf(req, NewResult(req.ID(), Object("content", Array(TextBlock(text)))))
 }
@@ -13,7 +13,7 @@ func TextResult(req Message, text string) Message {
 // TextBlock returns text as an item of content.
 func TextBlock(text string) JSON { return Object("type", `"text"`, "text", Quote(text)) }
 
-// InEraOf makes resp an answer to req.
+// InEraOf turns resp into an answer to req: it sets req's id, and the resultType that a modern result needs.
 func InEraOf(req, resp Message) Message {
 	if req.IsModern() && !resp.IsError() && resp.Get("resultType") == "" {
 		resp = resp.With("resultType", `"complete"`)

@@ -18,7 +18,7 @@ type salvager struct {
 
 	afterText                        bool // the object does not begin its line
 	id                               JSON
-	version, method, result, failure bool // whether "jsonrpc", "method", "result" and "error" went by
+	version, method, result, failure bool // whether the keys "jsonrpc", "method", "result" and "error" were seen
 }
 
 const maxSalvagedToken = 256
@@ -84,21 +84,21 @@ func (s *salvager) endValue() {
 	s.key, s.token = "", s.token[:0]
 }
 
-// settled reports whether more text could add nothing.
+// settled reports whether the salvager knows all that it can learn, so that no more text need be fed.
 func (s *salvager) settled() bool {
 	return s.finished || s.id != "" && (s.result || s.version && (s.method || s.failure))
 }
 
 func (s *salvager) report(err error) *BadMessage {
-	if s.afterText && (s.method || !s.version) { // a debug line that quotes something else than a response
+	if s.afterText && (s.method || !s.version) { // a debug line that quotes JSON, and that JSON is no response
 		return &BadMessage{Err: err}
 	}
 	// A JSON log line may well have an "id" and an "error"; it must not fail a call.
 	return &BadMessage{Err: err, ID: s.id, Request: s.method && s.version, Response: !s.method && (s.version || s.result)}
 }
 
-// CutLastObject splits a line before the JSON object that ends it. Both are empty if there is none.
-// It only matches brackets, and from the end, since the text before may have any of its own.
+// CutLastObject splits a line before the JSON object that ends it. Both results are empty if there is none.
+// It only matches brackets, and works backwards, since the text before the object may have brackets too.
 func CutLastObject(line string) (before, object string) {
 	line = strings.TrimRight(line, " \t\r")
 	if !strings.HasSuffix(line, "}") {

@@ -93,8 +93,8 @@ func scanArray(t string, i, depth int, visit visitor) int {
 	}
 }
 
-// scanString is where a large message spends its time, so it looks at eight bytes at once, and
-// further into a string at 64.
+// scanString checks a string. Most of the time for a large message is spent here, so it looks at 8
+// bytes at once, and at 64 once the string has proved long.
 func scanString(t string, i int) int {
 	long := i + blockSize
 	for i++; i < len(t); {
@@ -128,8 +128,9 @@ func scanString(t string, i int) int {
 
 const blockSize = 64
 
-// skipBlocks passes over plain text and escapes such as \n. It stops before anything else, and
-// before the end of t. With a bit for each byte of a block, the escapes need no search.
+// skipBlocks passes over plain text and short escapes such as \n, a block at a time. It stops before
+// anything else, and before the end of t. It builds a mask with one bit for each byte of the block, so
+// it finds the escapes without a search.
 func skipBlocks(t string, i int) int {
 	for i+blockSize+1 < len(t) {
 		block, next := t[i:i+blockSize+1], blockSize
@@ -162,7 +163,7 @@ func specialBytes(s string) uint64 {
 
 var shortEscape = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
 
-// word compiles to one load.
+// word returns the first eight bytes of s as a little-endian number. It compiles to one load.
 func word(s string) uint64 {
 	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
 		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
@@ -228,7 +229,7 @@ func isSpace(c byte) bool {
 	return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t')
 }
 
-// byteAt returns zero outside t, which no rule accepts.
+// byteAt returns t[i], or zero if i is outside t. No rule of the grammar accepts a zero byte.
 func byteAt(t string, i int) byte {
 	if uint(i) < uint(len(t)) {
 		return t[i]

@@ -9,8 +9,8 @@ import (
 type Shape int
 
 const (
-	// OtherShape is that of a plain keyword such as "type", and of an unknown one. An unknown one
-	// may hold schemas, since a $ref can point into it, as into OpenAPI's "components".
+	// OtherShape is the shape of a plain keyword such as "type", and of an unknown keyword. An unknown
+	// keyword may hold schemas, since a $ref can point into it, as into OpenAPI's "components".
 	OtherShape   Shape = iota
 	Data               // no schema, even where it looks like one
 	OneSchema          // in draft-07, "items" may also be a list

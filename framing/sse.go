@@ -14,10 +14,10 @@ type Event struct{ Type, Data string }
 // An EventReader reads server-sent events as the HTML standard defines them.
 type EventReader struct {
 	LastID string        // where a broken stream resumes
-	Retry  time.Duration // how long the server wants a client to wait before that
+	Retry  time.Duration // how long the server wants a client to wait before it resumes
 
 	*LineReader
-	id      string // the last one read; it becomes LastID when its event is whole
+	id      string // the last id read; it becomes LastID when its event is complete
 	damaged bool   // the current event lost a line to the limit
 }
 
@@ -70,7 +70,8 @@ func (r *EventReader) Next() (Event, error) {
 	}
 }
 
-// appendLine copies nothing for the usual event, which has one line of data.
+// appendLine returns data with line added. It copies nothing for the usual event, which has one line
+// of data.
 func appendLine(b *strings.Builder, data, line string) string {
 	if data == "" {
 		return line

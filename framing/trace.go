@@ -9,9 +9,9 @@ var traceFields = [...]struct{ header, meta string }{
 	{"Traceparent", "traceparent"}, {"Tracestate", "tracestate"}, {"Baggage", "baggage"},
 }
 
-// TraceToMeta copies valid W3C trace context from headers into _meta. What is there already wins.
+// TraceToMeta copies valid W3C trace context from headers into _meta. A value already in _meta is kept.
 func TraceToMeta(m Message, h Header) Message {
-	// A tracestate belongs to its traceparent, so the two cross together or not at all.
+	// A tracestate belongs to its traceparent, so it is copied only if the traceparent is.
 	parent := h["Traceparent"]
 	traced := len(parent) == 1 && m.Meta("traceparent") == "" && isTraceparent(parent[0])
 	for _, field := range traceFields {
@@ -40,7 +40,7 @@ func TraceToHeaders(h Header, m Message) {
 
 func fitsHeader(value string) bool { return len(value) <= maxTraceValue && isPlain(value) }
 
-// isTraceparent checks version-trace-parent-flags. Only a later version may have more.
+// isTraceparent checks the form version-trace-parent-flags. Only a version after 00 may have more fields.
 func isTraceparent(value string) bool {
 	parts := strings.Split(value, "-")
 	if len(parts) < 4 || parts[0] == "ff" || parts[0] == "00" && len(parts) > 4 {
