@@ -14,15 +14,16 @@ import (
 
 const (
 	breakerWindow   = 30 * time.Second
-	breakerRequests = 10 // in the window, before it can open
+	breakerRequests = 10 // the fewest requests in the window that can open the circuit
 	breakerPause    = 5 * time.Second
 )
 
-// errNoVerdict reports a request that counts neither way.
+// errNoVerdict marks a request that counts as neither a success nor a failure.
 var errNoVerdict = errors.New("cancelled")
 
-// A breaker fails calls at once while the way to the server is mostly broken. A request
-// counts once, however often it was tried, and a server's own error is no failure.
+// A breaker is a circuit breaker: it fails calls at once while most requests to the server fail in
+// transport. A request counts once, however often it was tried. An error that the server itself
+// returns does not count as a failure.
 type breaker struct {
 	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
 	trialAt atomic.Pointer[time.Time] // when one request is let through; nil while the circuit is closed
@@ -65,8 +66,9 @@ func (b *breaker) guard(ctx context.Context, request func() error) error {
 			"this call was not sent, and the bridge will try again in %v", wait).WithOutcome(framing.NotRun)
 	}
 	if trialAt != nil {
-		// A trial that outlasts the retries has got through. Its tool may run for an hour.
-		// The circuit closes then, and ignores the second report as one from an earlier state.
+		// A trial request that lasts longer than the retries can has reached the server. It is
+		// reported as a success then, because its tool may run for an hour. That closes the circuit,
+		// which ignores the second report below as one from an earlier state.
 		defer time.AfterFunc(2*retryFor+time.Second, func() { report(nil) }).Stop()
 	}
 	err = request()
@@ -78,7 +80,8 @@ func (b *breaker) guard(ctx context.Context, request func() error) error {
 	return err
 }
 
-// failedInTransport leaves out what a working server can cause: a refusal, or a bad response.
+// failedInTransport reports whether err is a failure to reach the server or to get its reply. A
+// refusal or a bad response does not count, since a working server can cause those.
 func failedInTransport(err error) bool {
 	e := framing.Wrap(err)
 	return e.Code == framing.CodeUnavailable && (e.Outcome == framing.Unreached || e.Outcome == framing.MayHaveRun)

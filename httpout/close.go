@@ -11,22 +11,26 @@ import (
 )
 
 const (
-	// closeWithin is for the last cancellations and the DELETE. A client's SIGKILL may come a second
-	// after Close is called, and a new TLS connection takes three round trips to its first reply.
+	// closeWithin is how long Close may take to send the last cancellations and the DELETE. A client's
+	// SIGKILL may come a second after Close is called, and a new TLS connection takes three round
+	// trips to its first reply.
 	closeWithin = 900 * time.Millisecond
 
-	// deleteDelay is how long the DELETE waits for the cancellations, which are void after it.
+	// deleteDelay is how long the DELETE waits for the cancellations, which have no effect once the
+	// session is deleted.
 	deleteDelay = 250 * time.Millisecond
 
 	cancelWithin = 10 * time.Second
 
-	// cancelDelay keeps a cancellation, which takes another connection, from overtaking its request.
+	// cancelDelay is the least time between a request and its cancellation. The cancellation takes
+	// another connection, and could otherwise arrive first.
 	cancelDelay = 100 * time.Millisecond
 )
 
 var errClosed = unavailable("the conversation with the server was closed; the call may have run")
 
-// Abandon implements bridge.Wire. Hanging up was a modern request's cancellation.
+// Abandon implements bridge.Wire. It sends a cancellation only for a legacy request: a modern one has
+// already been cancelled by hanging up.
 func (c *conn) Abandon(x *bridge.Exchange, cancelled framing.Message) (sent bool) {
 	if err, failed := x.Ticket.(error); failed && framing.DidNotRun(err) {
 		return false
@@ -53,7 +57,7 @@ func (c *conn) sendCancellation(x *bridge.Exchange, cancelled framing.Message) {
 	}
 }
 
-// awaitCancellations waits for those that are on their way. Each has a time limit.
+// awaitCancellations waits for the cancellations that are being sent. Each has a time limit.
 func (c *conn) awaitCancellations() {
 	c.mu.Lock()
 	over := c.cancelsOver
@@ -64,7 +68,7 @@ func (c *conn) awaitCancellations() {
 // startReader runs read, which must end with the link, in a goroutine that Close waits for.
 func (c *conn) startReader(read func()) {
 	if err := c.readers.Go(read); err != nil {
-		read() // which only cleans up now
+		read() // the link has ended, so read only cleans up
 	}
 }
 

@@ -26,12 +26,12 @@ type conn struct {
 	link   *bridge.Link
 	trace  *trace.Conversation // nil without --trace
 
-	// usable ends when the session is lost or closed. Calls that are out then still get their
-	// own answer, which says whether they may be sent again.
+	// usable ends when the session is lost or closed. Calls in flight at that time still get their own
+	// answer, which says whether they may be sent again.
 	usable  context.Context
 	disable context.CancelFunc
 
-	readers   *wait.Group // of streams that outlast a call
+	readers   *wait.Group // the goroutines that read streams which outlast a call
 	listening sync.Once
 	closing   sync.Once
 
@@ -43,12 +43,12 @@ type conn struct {
 
 // legacyState is what a legacy handshake has set up.
 type legacyState struct {
-	begun            bool     // the server has taken initialize
+	begun            bool     // the server has accepted initialize
 	session, version string   // as they go into headers
 	endpoint         *url.URL // where HTTP+SSE takes its POSTs
 
-	streamReady <-chan struct{} // closed when requests need no longer wait for the first GET stream; nil before it
-	streamEnded <-chan struct{} // closed with the GET stream that is open or being opened; nil if there is none
+	streamReady <-chan struct{} // closed once requests may stop waiting for the first GET stream; nil until listening starts
+	streamEnded <-chan struct{} // closed when the current GET stream ends; nil if none is open or being opened
 }
 
 func (c *conn) legacy() legacyState {
@@ -123,7 +123,8 @@ func (c *conn) Request(ctx context.Context, x *bridge.Exchange) error {
 	return err
 }
 
-// request settles x or returns why not. A handshake that fails is also tried over HTTP+SSE.
+// request gets the response to x, or returns why it could not. A handshake that fails is also tried
+// over HTTP+SSE.
 func (c *conn) request(ctx context.Context, x *bridge.Exchange) error {
 	err := c.exchange(ctx, x)
 	if x.Request.Method() == framing.Initialize && c.legacy().endpoint == nil && suggestsSSE(err) {
@@ -143,7 +144,8 @@ func (c *conn) request(ctx context.Context, x *bridge.Exchange) error {
 
 // exchange posts x.Request, and reads the reply. An error status comes back as a refusal.
 func (c *conn) exchange(call context.Context, x *bridge.Exchange) error {
-	// Only the reading of the reply ends with the call: what is left of a stream is drained later.
+	// The end of the call hangs up only while the reply is being read. What is left of a stream after
+	// the response is drained later.
 	ctx, hangUp := context.WithCancel(c.link.Life())
 	defer context.AfterFunc(call, hangUp)()
 	open := c.remote.open.Add(1)
@@ -170,7 +172,9 @@ func (c *conn) exchange(call context.Context, x *bridge.Exchange) error {
 
 // Send implements bridge.Wire.
 func (c *conn) Send(ctx context.Context, m framing.Message) error {
-	if m.IsError() { // a cancelled tool might go on if it first learnt that its question was refused
+	// Cancellations go first: a cancelled tool might carry on if it first learnt that its question was
+	// refused.
+	if m.IsError() {
 		c.awaitCancellations()
 	}
 	ctx, release := wait.Either(ctx, c.link.Life())

@@ -9,14 +9,16 @@ import (
 	"time"
 )
 
-// No system tells us when it sleeps, and their clocks differ on whether that time counts. So
-// while there may be idle connections, a timer looks at the wall clock, and a gap means sleep.
+// No system tells us when the machine sleeps, and their monotonic clocks differ on whether that time
+// counts. So while there may be idle connections, a timer reads the wall clock, and a gap between two
+// readings means that the machine slept.
 const (
 	clockCheck    = 2 * time.Second
 	shortestSleep = 2 * clockCheck
 )
 
-// NewTransport returns what a Network dials with, for requests that need no more than that.
+// NewTransport returns the http.Transport that a Network is built on. Requests that need nothing else
+// of a Network can use it directly.
 func NewTransport() *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
@@ -25,7 +27,7 @@ func NewTransport() *http.Transport {
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: 1024,
 		IdleConnTimeout:     earliestClose,
-		// Pings reach past a proxy, as TCP's probes do not.
+		// HTTP/2 pings check the connection beyond a proxy, which TCP's keep-alive probes do not.
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: deadAfter, PingTimeout: 10 * time.Second},
 		OnProxyConnectResponse: checkTunnel,
 	}
@@ -37,11 +39,13 @@ type lane int
 const (
 	usualLane lane = iota
 
-	// On HTTP/1.1 a listening stream occupies its connection, so it must not take a warm one.
+	// listeningLane is for listening streams. On HTTP/1.1 such a stream occupies its connection, so it
+	// must not take an open one that calls could use.
 	listeningLane
 
-	// On HTTP/2 net/http buffers a window of each reply that we are not reading yet. A large window
-	// is what makes a distant server fast, so only the requests past crowdedAt get a small one.
+	// crowdedLane is for requests made while more than crowdedAt are open. On HTTP/2 net/http buffers
+	// one flow-control window of each reply that we are not reading yet. A large window is what makes
+	// a distant server fast, so only these requests get a small one.
 	crowdedLane
 )
 
@@ -55,8 +59,8 @@ type laneKey struct{}
 
 func inLane(ctx context.Context, l lane) context.Context { return context.WithValue(ctx, laneKey{}, l) }
 
-// connections are those to one origin. net/http pools them. This type watches the pool through
-// httptrace, and keeps requests off the connections that may be dead or about to close.
+// connections manages the connections to one origin. net/http pools them. This type watches the pool
+// through httptrace, and keeps requests off the connections that may be dead or about to close.
 type connections struct {
 	create func() *http.Transport
 
@@ -69,7 +73,7 @@ type connections struct {
 	lastIdle  time.Time             // when a connection of the usual lane last became idle
 
 	usedAt  time.Time
-	awakeAt time.Time   // by the wall clock
+	awakeAt time.Time   // the last reading of the wall clock
 	clock   *time.Timer // runs checkClock; nil while nothing is in use
 }
 
@@ -100,13 +104,14 @@ func (c *connections) transportFor(ctx context.Context) *http.Transport {
 	return c.pools[l]
 }
 
-// sparesIdle reports whether the idle connections are to be left alone, because only our guess
-// forbids their use. How long they then stay open replaces the guess.
+// sparesIdle reports whether the idle connections should be left open but unused. That is so when only our
+// guess at the server's timeout forbids their use: how long they then stay open shows the real timeout.
 func (c *connections) sparesIdle() bool {
 	return !c.lastIdle.IsZero() && !c.allows(time.Since(c.lastIdle)) && c.keepAlive.isGuess()
 }
 
-// allows is keepAlive.allows, once that has learnt from the connections that are still open.
+// allows reports whether a connection that has been idle for so long may be used. It first tells
+// keepAlive how long the connections that are still open have lasted.
 func (c *connections) allows(idle time.Duration) bool {
 	if idle >= earliestClose {
 		for s, since := range c.idleSince {
@@ -136,14 +141,15 @@ func (c *connections) newTransport(l lane) *http.Transport {
 	return t
 }
 
-// take reports whether s may carry the request that net/http has picked it for. use goes to release.
+// take reports whether s may carry the request that net/http has picked it for. The caller later
+// passes use to release.
 func (c *connections) take(s *socket, picked httptrace.GotConnInfo) (use int, fit bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	fit = true
 	if since, isIdle := c.idleSince[s]; isIdle {
 		fit = c.allows(time.Since(since)) && s.isQuiet()
-	} else if s.uses == 0 { // a server waits for the first request by another timer
+	} else if s.uses == 0 { // a server has a separate timeout for a connection's first request
 		fit = picked.IdleTime < earliestClose
 	}
 	delete(c.idleSince, s)
@@ -151,7 +157,8 @@ func (c *connections) take(s *socket, picked httptrace.GotConnInfo) (use int, fi
 	return s.uses, fit
 }
 
-// release notes that s is back in pool. net/http says so only after the next request could take it.
+// release notes that s is idle in pool again. net/http reports that late, when the next request may
+// already have taken s; use tells whether one has.
 func (c *connections) release(s *socket, use int, pool *http.Transport) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -184,7 +191,8 @@ func (c *connections) noteClosed(s *socket) {
 	}
 }
 
-// noteDead is for a connection that failed under a request. What killed it may have killed the others.
+// noteDead drops the idle connections after a connection has failed during a request. What killed that
+// one may have killed the others.
 func (c *connections) noteDead() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -203,15 +211,16 @@ func (c *connections) checkClock() {
 }
 
 func (c *connections) noticeSleep() {
-	now := time.Now().Round(0) // which leaves only the wall clock
+	now := time.Now().Round(0) // Round(0) strips the monotonic reading
 	if now.Sub(c.awakeAt).Abs() > shortestSleep {
 		c.dropIdle()
 	}
 	c.awakeAt = now
 }
 
-// dropIdle makes later requests dial. It replaces the pools, because net/http never finds an HTTP/2
-// connection idle that carries a listening stream. Open requests go on.
+// dropIdle closes the idle connections, so that later requests dial. It also replaces the pools,
+// because net/http never counts an HTTP/2 connection as idle while it carries a listening stream. Open
+// requests go on.
 func (c *connections) dropIdle() {
 	for s := range c.idleSince {
 		s.abort()

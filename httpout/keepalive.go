@@ -21,9 +21,9 @@ const (
 	closeMargin = time.Second
 )
 
-// A keepAlive is what we know of how long a server keeps an idle HTTP/1.1 connection. A request
-// that crosses the server's close cannot be told from one that ran, so none may be sent near it.
-// HTTP/2 needs none of this, since there the server says which requests it took.
+// A keepAlive is what we know of how long a server keeps an idle HTTP/1.1 connection. A request that
+// is sent just as the server closes fails in the same way as one that ran, so none may be sent near
+// that time. HTTP/2 needs none of this, since there the server says which requests it took.
 type keepAlive struct {
 	announced   time.Duration // by the Keep-Alive header; 0 if there was none
 	closedAfter time.Duration // the idle time at the last close that we saw; 0 if none
@@ -68,7 +68,7 @@ func (k *keepAlive) noteClosed(idle time.Duration) {
 
 func (k *keepAlive) noteOpen(idle time.Duration) {
 	k.survived = max(k.survived, idle)
-	if k.survived > k.closedAfter+closeMargin { // so that close was a restart too
+	if k.survived > k.closedAfter+closeMargin { // the close that we saw was a restart, not a timeout
 		k.closedAfter = 0
 	}
 }

@@ -15,10 +15,11 @@ import (
 
 const (
 	// listenWithin is how long after the handshake a request may wait for the GET stream. A server
-	// drops what it has to say before that is open, but some send no headers until they say something.
+	// drops the messages that it sends before the stream is open. The wait is limited because some
+	// servers send no headers until their first message.
 	listenWithin = 250 * time.Millisecond
 
-	// shortestPause is before a stream is opened again, whatever the server asks for.
+	// shortestPause is the least time before a stream is opened again, whatever the server asks for.
 	shortestPause = 50 * time.Millisecond
 )
 
@@ -37,8 +38,8 @@ func (c *conn) startListening(initialized <-chan struct{}) {
 	})
 }
 
-// awaitListening holds a request that may make the server speak on the GET stream, until that is open.
-// A list does not wait: it causes no message, and a person is waiting for it.
+// awaitListening delays a request until the GET stream is open, since the request may make the server send
+// on that stream. A list request does not wait: it causes no such message, and a person is waiting for it.
 func (c *conn) awaitListening(ctx context.Context, req framing.Message) error {
 	ready := c.legacy().streamReady
 	if ready == nil || strings.HasSuffix(req.Method(), "/list") {
@@ -91,8 +92,8 @@ func (l *listener) attempt() (done bool) {
 	}
 }
 
-// open asks for the stream. A server may refuse a GET that has overtaken the end of the handshake,
-// so that one is repeated.
+// open requests the GET stream. A server may refuse a GET that arrives before the end of the
+// handshake, so such a GET is repeated after the handshake.
 func (l *listener) open() (*http.Response, error) {
 	ctx := inLane(l.usable, listeningLane)
 	early := !wait.IsClosed(l.initialized)
@@ -120,7 +121,8 @@ func (l *listener) refused(r refusal) (done bool) {
 	return r.aboutMessage() && r.StatusCode != http.StatusConflict || r.StatusCode == http.StatusNotImplemented
 }
 
-// awaitOnStream waits for a response that is to come on the GET stream. It may be lost with that.
+// awaitOnStream waits for a response that is to come on the GET stream. It fails if the stream ends
+// first, since the response may have been lost with it.
 func (c *conn) awaitOnStream(ctx context.Context, x *bridge.Exchange, streamEnded <-chan struct{}) error {
 	select {
 	case <-x.Done():

@@ -30,7 +30,8 @@ func (r refusal) lostSession(state legacyState) bool {
 	case state.session != "" && nowModern:
 		return true
 	case r.rpc.ID().IsNumber():
-		// With our id it may be a tool's own error, which could speak of any session.
+		// An error that carries our request's id may be a tool's own, and be about some other kind of
+		// session.
 		return code != framing.CodeInvalidParams && sessionUnknown().MatchString(text)
 	case strings.HasPrefix(text, "json rpc not handled"):
 		return false // the Go SDK goes on to quote an unknown method, whose name may hold any word

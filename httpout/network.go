@@ -35,7 +35,7 @@ type Network struct {
 	proxy      func(*http.Request) (*url.URL, error)
 	tls        *tls.Config
 	socket     string
-	sites      sync.Map // origin to *site: a cookie never goes to another
+	sites      sync.Map // origin → *site, so that a cookie never goes to another origin
 	trimming   sync.Once
 	wantedCert atomic.Bool // a server asked for a client certificate, and there is none
 }
@@ -46,7 +46,7 @@ type site struct {
 	connections *connections
 }
 
-// NewNetwork returns the way to server, and to its issuer.
+// NewNetwork returns a Network for the requests to server and to its OAuth issuer.
 func NewNetwork(server *url.URL, config NetworkConfig) *Network {
 	n := &Network{proxy: http.ProxyFromEnvironment, socket: config.Socket}
 	if config.Proxy != nil {
@@ -62,7 +62,7 @@ func NewNetwork(server *url.URL, config NetworkConfig) *Network {
 	return n
 }
 
-// through chooses proxy for each request but those that NO_PROXY exempts.
+// through returns a proxy function that picks proxy for every request that NO_PROXY does not exempt.
 func through(proxy, server *url.URL) func(*http.Request) (*url.URL, error) {
 	if origin.IsLoopback(server.Hostname()) { // the usual rules would never use the proxy
 		return http.ProxyURL(proxy)
@@ -125,7 +125,7 @@ func checkTunnel(_ context.Context, proxy *url.URL, req *http.Request, resp *htt
 		WithOutcome(framing.NotRun)
 }
 
-// advise picks out the failures of TLS that another try would not mend.
+// advise recognises the TLS failures that a retry would not cure, and adds a hint on what to do.
 func (n *Network) advise(target *url.URL, err error) error {
 	const certHint = "the server asks for a client certificate; give one that it trusts with --client-cert and --client-key"
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)

@@ -12,7 +12,7 @@ import (
 
 const maxTurnedAway = 5
 
-// RoundTrip is that of net/http, without the resends that could run a call twice.
+// RoundTrip sends req through net/http, without the resends that could run a call twice.
 //
 // net/http resends a body that it can rewind in two cases where work may have been done: after a
 // PROTOCOL_ERROR over HTTP/2, and when a reused connection fails under a request with an idempotency
@@ -52,7 +52,8 @@ func (c *connections) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-// wasTurnedAway has only the text to go by. Should that change, nothing is resent.
+// wasTurnedAway reports whether err shows that the server did not take the request. Only the text of
+// net/http's error says so. Should that text change, nothing is resent.
 func wasTurnedAway(err error) bool {
 	// With a single-use body, net/http tries to rewind only if its connection closed before it wrote.
 	if strings.Contains(err.Error(), "cannot rewind body") {
@@ -74,7 +75,7 @@ type attempt struct {
 // progress is how far an attempt has got.
 type progress struct {
 	socket      *socket // nil until there is a connection
-	use         int     // of the socket
+	use         int     // which use of the socket this is, as take counts them
 	reused      bool
 	connectedAt time.Time
 	mayBeOut    bool // the server may have the whole request
@@ -94,7 +95,7 @@ func (a *attempt) gotConn(picked httptrace.GotConnInfo) {
 	s := socketUnder(picked.Conn)
 	use, fit := a.connections.take(s, picked)
 	if !fit {
-		s.abort() // the only way to refuse it: the request fails unwritten, and is tried again
+		s.abort() // the only way to refuse a connection: the request fails unwritten, and is tried again
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

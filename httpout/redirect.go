@@ -12,7 +12,8 @@ import (
 
 const maxRedirects = 5
 
-// checkRedirect allows only what keeps the request whole and its credentials at home.
+// checkRedirect allows a redirect only if it keeps the request's body and stays on the server's
+// origin, so that credentials go nowhere else.
 func (r *Remote) checkRedirect(resp *http.Response, target *url.URL, earlier int) error {
 	status := resp.StatusCode
 	keepsBody := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
@@ -29,7 +30,8 @@ func (r *Remote) checkRedirect(resp *http.Response, target *url.URL, earlier int
 		return nil
 	}
 
-	// Any other address may be a sign-in page, or good for one result, and is then a secret too.
+	// The error shows the target's path only if the redirect is permanent or leads to the same endpoint. Any
+	// other target may be a sign-in page or a link to a single result, and its path is then a secret.
 	place := origin.Of(target)
 	hint := "that address seems to be for this one request; check the URL and the credentials, and that the server answers a POST itself"
 	if permanent || sameEndpoint(target, resp.Request.URL) {

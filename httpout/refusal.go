@@ -24,11 +24,11 @@ const (
 type refusal struct {
 	*http.Response
 	rpc     framing.Message // the body, if that is a JSON-RPC error
-	text    string          // what it says; only Error may show that, since it may quote secrets
-	secrets []string        // those that the request held
+	text    string          // the body's message; it may quote secrets, so only Error may show it
+	secrets []string        // the secrets that the request carried
 }
 
-// readErrorBody reads what comes soon of an error's body, and closes it.
+// readErrorBody reads as much of an error's body as arrives within refusalWithin, and closes it.
 func readErrorBody(resp *http.Response) string {
 	body := resp.Body
 	defer body.Close()
@@ -84,7 +84,8 @@ func (r refusal) aboutMessage() bool {
 // takeRefusal settles x with the server's own JSON-RPC error, or returns ours.
 func (c *conn) takeRefusal(x *bridge.Exchange, r refusal) error {
 	state, method := c.legacy(), x.Request.Method()
-	// A 5xx in answer to an opening message must not pass for a verdict on the era.
+	// A 5xx in answer to an opening message is not passed on, or it would be taken as evidence of the
+	// server's era.
 	opening := method == framing.Initialize || method == framing.Discover
 	if r.rpc.IsError() && !r.lostSession(state) && (r.aboutMessage() || r.StatusCode >= 500 && !opening) {
 		c.link.Deliver(r.rpc.WithID(x.Request.ID()), x)
@@ -93,7 +94,8 @@ func (c *conn) takeRefusal(x *bridge.Exchange, r refusal) error {
 	return c.failure(r)
 }
 
-// failure is our own error for a refusal. One that tells of a lost session also ends the conversation.
+// failure returns the bridge's own error for a refusal. If the refusal says that the session is lost,
+// failure also ends the conversation.
 func (c *conn) failure(r refusal) error {
 	if r.lostSession(c.legacy()) {
 		c.disable()

@@ -40,7 +40,7 @@ type Config struct {
 // A Remote is one server, across all conversations with it.
 type Remote struct {
 	Config
-	origin  string             // all of the URL that errors show, since the rest can hold a key
+	origin  string             // the only part of the URL that errors show, since the rest can hold a key
 	params  framing.ParamIndex // which arguments go into Mcp-Param headers
 	breaker *breaker
 	open    atomic.Int32 // requests that await their response
@@ -66,7 +66,8 @@ func (r *Remote) Dial(_ context.Context, unsolicited bridge.Caller) (bridge.Conn
 // UsesSSE reports whether the server has turned out to speak HTTP+SSE.
 func (r *Remote) UsesSSE() bool { return r.usesSSE.Load() }
 
-// Call implements bridge.Conn. It adds to the link what takes more than one request.
+// Call implements bridge.Conn. Beyond the link's Call, it handles what spans several requests: the
+// version that the handshake agreed, and the x-mcp-header annotations of tools.
 func (c *conn) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	resp, err := c.link.Call(ctx, req, caller)
 	switch {
@@ -74,7 +75,8 @@ func (c *conn) Call(ctx context.Context, req framing.Message, caller bridge.Call
 		version := framing.EncodeHeader(resp.Get("protocolVersion").Clone().Text())
 		c.update(func(s *legacyState) { s.begun, s.version = true, version })
 	case resp.Code() == framing.CodeHeaderMismatch && req.Catalogue() != "" && req.IsModern():
-		// The server refused before any work. The annotations may be new to us.
+		// The server refused before doing any work. Its annotations may be new to us, so list them and
+		// try again.
 		getPage := func(list framing.Message) (framing.Message, error) { return c.Call(ctx, list, bridge.Nobody) }
 		if _, err := req.Catalogue().ListAll(req, getPage); err == nil {
 			return c.link.Call(ctx, req, caller)
@@ -88,7 +90,8 @@ func (c *conn) Call(ctx context.Context, req framing.Message, caller bridge.Call
 // Notify implements bridge.Conn.
 func (c *conn) Notify(ctx context.Context, n framing.Message) error {
 	if n.Method() == framing.Initialized {
-		// A server may have something to say at once, and the stream may need a new connection.
+		// Open the GET stream early: a server may send a message at once, and the stream may need a
+		// new connection.
 		initialized := make(chan struct{})
 		defer close(initialized)
 		c.startListening(initialized)
@@ -99,7 +102,8 @@ func (c *conn) Notify(ctx context.Context, n framing.Message) error {
 // Done implements bridge.Conn.
 func (c *conn) Done() <-chan struct{} { return c.usable.Done() }
 
-// learn leaves in a list only the tools or event types that a client may use over HTTP.
+// learn records the annotations in a list of tools or event types. It returns the list without those
+// that a client may not use over HTTP.
 func (r *Remote) learn(req, resp framing.Message) framing.Message {
 	valid, faults := r.params.Learn(req, resp)
 	for _, fault := range faults {

@@ -16,14 +16,15 @@ import (
 const (
 	maxReadAtOnce  = 256 << 10
 	drainWithin    = time.Second
-	maxIdleResumes = 3 // in a row, that bring no new event
+	maxIdleResumes = 3 // how many resumptions in a row may bring no new event
 )
 
 func isEventStream(resp *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// readReply reads until x has its response. It returns a stream that is still open then.
+// readReply reads resp until x has its response. If resp is a stream that is still open then,
+// readReply returns it for the caller to drain.
 func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Response) (*http.Response, error) {
 	switch {
 	case resp.StatusCode >= 300:
@@ -39,7 +40,7 @@ func (c *conn) readReply(ctx context.Context, x *bridge.Exchange, resp *http.Res
 	}
 	size := resp.ContentLength
 	if size > maxReadAtOnce {
-		size = -1 // it may have to wait for its turn, so it takes memory only as it is read
+		size = -1 // a large body may be paced, so it takes memory only as it is read
 	}
 	body, err := framing.ReadBody(resp.Body, size, c.remote.MaxMessage, "--max-message")
 	if bad, ok := errors.AsType[*framing.BadMessage](err); ok {
@@ -68,7 +69,8 @@ func drain(resp *http.Response, hangUp func()) {
 	_ = resp.Body.Close()
 }
 
-// discard drains a reply whose status says all. A stream would not end soon, and is closed.
+// discard drains a reply of which only the status matters. An event stream would not end soon, so it
+// is closed instead.
 func discard(resp *http.Response) {
 	hangUp := func() { _ = resp.Body.Close() }
 	if isEventStream(resp) && resp.StatusCode == http.StatusOK {
@@ -126,8 +128,8 @@ func (c *conn) get(ctx context.Context, at cursor) (*http.Response, error) {
 
 var errStreamEnded = errors.New("the stream ended")
 
-// readEvents delivers events until the stream ends, or via, which may be nil, is settled. Its error is
-// that of a call which waited for them.
+// readEvents delivers events until the stream ends or via is settled. via may be nil. The error is
+// worded for a call that was waiting on the stream.
 func (c *conn) readEvents(resp *http.Response, via *bridge.Exchange, at *cursor) error {
 	events := framing.NewEventReader(resp.Body, c.remote.MaxMessage)
 	defer events.Release()

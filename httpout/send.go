@@ -14,15 +14,15 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// retryFor is how long a request that cannot have run is tried again. It is a little under
-// what calls get at the end of input, so that a script sees the real cause.
+// retryFor is how long a request that cannot have run is tried again. It is a little less than the
+// time that open calls get after the client's input ends, so that a script sees the real cause.
 const retryFor = 4500 * time.Millisecond
 
 func unavailable(format string, args ...any) *framing.Error {
 	return framing.Errorf(framing.CodeUnavailable, format, args...)
 }
 
-// send makes a request, and again while the server is unreachable or says 429.
+// send makes a request, and repeats it while the server is unreachable or answers 429.
 func (r *Remote) send(ctx context.Context, method string, target *url.URL, h http.Header, body string) (*http.Response, error) {
 	resp, err := r.sendOnce(ctx, method, target, h, body)
 	if !mayRetry(resp, err) {
@@ -65,7 +65,7 @@ func (r *Remote) sendOnce(ctx context.Context, method string, target *url.URL, h
 		}
 		target, err = resp.Location()
 		if err != nil {
-			return resp, nil // which is reported by its status
+			return resp, nil // with no target, the caller reports the status
 		}
 		discard(resp)
 		if err := r.checkRedirect(resp, target, redirects); err != nil {
@@ -92,7 +92,7 @@ func retryAfter(resp *http.Response) time.Duration {
 	return 0
 }
 
-// explain words the failure of a request, by the outcome that the Transport gave it.
+// explain turns a request's failure into an error for the user, by the outcome that the Transport gave it.
 func (r *Remote) explain(err error) error {
 	switch framing.OutcomeOf(err) {
 	case framing.NotRun: // for want of a token or of trust, or at a proxy
@@ -105,7 +105,8 @@ func (r *Remote) explain(err error) error {
 	return r.broken(err)
 }
 
-// broken overrides the outcome of err: whatever that says, the request has gone out.
+// broken returns the error for a connection that broke after the request went out. Its outcome is
+// MayHaveRun, whatever the outcome of err.
 func (r *Remote) broken(err error) error {
 	return unavailable("the connection to %s broke before the response: %w; the call may have run, so it was not sent again", r.origin, err).
 		WithOutcome(framing.MayHaveRun)

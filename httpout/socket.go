@@ -57,8 +57,8 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if !isTCP || tcp.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
 		return conn, nil
 	}
-	// Probes cover the wait for a reply, and the limit covers the sending. A system that lacks
-	// either still has a connection that works.
+	// Keep-alive probes detect a dead connection while we wait for a reply, and limitUnacknowledged
+	// does so while we send. Errors are ignored: the connection works on a system that lacks either.
 	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: deadAfter / 2, Interval: deadAfter / 6, Count: 3})
 	if socket, err := tcp.SyscallConn(); err == nil {
 		_ = socket.Control(func(fd uintptr) { _ = limitUnacknowledged(fd, deadAfter) })
@@ -93,8 +93,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write reports a failure late. A server may refuse a large request and hang up before its end,
-// and net/http drops that reply if it hears of the failed write first.
+// Write delays the report of a failure. A server may refuse a large request and hang up before reading
+// all of it, and net/http drops that reply if it hears of the failed write first.
 func (s *socket) Write(p []byte) (int, error) {
 	n, err := s.Conn.Write(p)
 	if err != nil {
@@ -110,7 +110,7 @@ func (s *socket) Close() error {
 	return s.Conn.Close()
 }
 
-// abort closes the socket for a reason of our own, from which there is nothing to learn.
+// abort closes the socket without calling onClose, since a close of our own says nothing about the server.
 func (s *socket) abort() {
 	s.markClosed()
 	_ = s.Conn.Close()

@@ -15,8 +15,8 @@ import (
 const endpointWithin = 5 * time.Second
 
 // suggestsSSE reports whether the failure of initialize may come from a server on the 2024-11-05
-// transport. The specification names 400, 404 and 405, but whatever a web framework does with a
-// POST to a route for GET can be met: another 4xx, a 500, a page, or the stream itself.
+// transport. The specification names 400, 404 and 405, but web frameworks answer a POST to a GET route
+// in other ways too: with another 4xx, a 500, a page, or the stream itself.
 func suggestsSSE(err error) bool {
 	r, refused := errors.AsType[refusal](err)
 	if !refused {
