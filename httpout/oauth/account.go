@@ -116,9 +116,9 @@ func (t *Transport) revoke(ctx context.Context, g *grant, kind, value string) er
 	return err
 }
 
-// A SignIn describes one that is stored.
+// A SignIn describes a stored sign-in.
 type SignIn struct {
-	Flags    string // those that find it; empty if it was made with none
+	Flags    string // the flags that select it; empty if it was made with none
 	OtherURL bool   // its URL differs from ours in the query or a last slash
 }
 

@@ -61,8 +61,8 @@ func (l *login) byBrowser() (*grant, error) {
 	return l.awaitCallback(listeners)
 }
 
-// tabIsOpen reports whether a process that has since ended opened, a moment
-// ago, the very page that a would.
+// tabIsOpen reports whether the page that a would open is probably open already: a process that has
+// since ended opened the same page within resumeWindow.
 func (l *login) tabIsOpen(a attempt) bool {
 	last := l.latest()
 	if last == nil || l.plan.explicit || time.Since(last.Opened) > resumeWindow {
@@ -109,7 +109,7 @@ func (l *login) listen() ([]net.Listener, error) {
 	}
 	ln, err := net.Listen("tcp4", "127.0.0.1:"+port)
 	if err != nil && l.latest() != nil {
-		time.Sleep(100 * time.Millisecond) // a killed process may lose its lock before its port
+		time.Sleep(100 * time.Millisecond) // a killed process may release its lock before its port
 		ln, err = net.Listen("tcp4", "127.0.0.1:"+port)
 	}
 	if err != nil && l.cfg.CallbackPort == 0 {
@@ -128,8 +128,8 @@ func (l *login) listen() ([]net.Listener, error) {
 	return listeners, nil
 }
 
-// awaitCallback serves the callback until an open attempt comes back. The login ends once: by
-// that callback, or else when its time is up or the bridge stops.
+// awaitCallback serves the callback URL until the browser returns for an open attempt. The login ends
+// exactly once: by that callback, or else when its time is up or the bridge stops.
 func (l *login) awaitCallback(listeners []net.Listener) (g *grant, err error) {
 	ctx, cancel := context.WithDeadlineCause(l.logins, l.latest().Ends, errLoginTimeout)
 	defer cancel()
@@ -174,8 +174,8 @@ func (l *login) attemptWith(state string) *attempt {
 	return nil
 }
 
-// redeem checks who answered (RFC 9207) before it believes anything else in
-// the answer, and then trades the code for a's tokens.
+// redeem trades the code in the callback's query for a's tokens. It first checks which issuer answered
+// (RFC 9207), before it trusts anything else in the query.
 func (l *login) redeem(a *attempt, query url.Values) error {
 	g := &a.Grant
 	switch {

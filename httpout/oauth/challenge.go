@@ -14,8 +14,8 @@ type challenge struct {
 	problem     string // the "error" parameter
 }
 
-// parseChallenge reads the first Bearer challenge among those of h. If that does not say where the
-// metadata is, a challenge of any other scheme may (RFC 9728 §5.1).
+// parseChallenge reads the first Bearer challenge in h. If that has no metadata URL, the URL is taken
+// from a challenge of any other scheme (RFC 9728 §5.1).
 func parseChallenge(h http.Header) challenge {
 	all := parseChallenges(h)
 	var bearer challenge

@@ -20,23 +20,23 @@ type client struct {
 	ListedAs    string `json:"listed_as"` // the issuer as the MCP server names it
 	ID          string `json:"id"`
 	Secret      string `json:"secret,omitempty"`      // only from dynamic registration
-	AuthMethod  string `json:"auth_method,omitempty"` // how it shows its secret
+	AuthMethod  string `json:"auth_method,omitempty"` // how the client sends its secret
 	RedirectURI string `json:"redirect_uri,omitempty"`
-	Scope       string `json:"scope,omitempty"`      // the most that it may ask for, if the issuer said
+	Scope       string `json:"scope,omitempty"`      // the scopes that it may ask for, if the issuer limited them
 	Registered  bool   `json:"registered,omitempty"` // by the bridge, and not by the user
-	// SecretDigest stands for the secret that the user gave at the login, or for
-	// the lack of one. It is empty for a registered client, and in version 1.
+	// SecretDigest is the digest of the secret that the user gave at the login, or of "" if there was
+	// none. It is empty for a registered client, and in version 1 of the store.
 	SecretDigest string `json:"secret_digest,omitempty"`
 }
 
-// belongsTo compares where the metadata came from as well as the issuer that
-// it names. Under --issuer the two may differ, and any host can claim a name.
+// belongsTo reports whether c is a client of p's issuer. It compares where the metadata came from as well as
+// the issuer that the metadata names. Under --issuer the two may differ, and any host can claim a name.
 func (c *client) belongsTo(p *plan) bool {
 	return c != nil && c.Issuer == p.Issuer && sameIssuer(c.ListedAs, p.listedAs)
 }
 
-// chooseClient follows MCP's order: a configured id, a metadata URL, then
-// dynamic registration, for which known is used again if it still fits.
+// chooseClient picks the client for a login, in MCP's order: a configured id, a metadata URL, then
+// dynamic registration. The known client is used in place of a new registration if it still fits.
 func (t *Transport) chooseClient(ctx context.Context, p *plan, known *client, redirectURI string) (client, error) {
 	c := client{Issuer: p.Issuer, ListedAs: p.listedAs, RedirectURI: redirectURI, AuthMethod: secretBasic}
 	if !slices.Contains(p.AuthMethods, secretBasic) && slices.Contains(p.AuthMethods, secretPost) {
@@ -60,7 +60,7 @@ func (t *Transport) chooseClient(ctx context.Context, p *plan, known *client, re
 	return c, nil
 }
 
-// registration is the request of RFC 7591.
+// registration returns the body of a registration request (RFC 7591).
 func registration(p *plan, c client) map[string]any {
 	grants := []string{deviceCodeGrant}
 	r := map[string]any{
@@ -87,7 +87,7 @@ func registration(p *plan, c client) map[string]any {
 }
 
 func (t *Transport) register(ctx context.Context, p *plan, c client) (client, error) {
-	// Of the two methods, issuers agree better on what the form means.
+	// Prefer the secret in the form: issuers differ less in how they read that than HTTP Basic.
 	if slices.Contains(p.AuthMethods, secretPost) {
 		c.AuthMethod = secretPost
 	}

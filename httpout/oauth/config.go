@@ -61,8 +61,8 @@ type Config struct {
 	Log    *slog.Logger // receives warnings
 }
 
-// scopeLimit returns the most that a token may be asked for. A browser or a device sets no limit,
-// since there a person sees each wider request, and can refuse it.
+// scopeLimit returns the widest scopes that the bridge may ask for. Only client credentials have such
+// a limit: with a browser or a device, a person sees each wider request and can refuse it.
 func (cfg *Config) scopeLimit() (scopes []string, isLimited bool) {
 	return strings.Fields(unlessNone(cfg.Scope)), cfg.Grant == ClientCredentials && cfg.Scope != ""
 }

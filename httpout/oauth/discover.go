@@ -97,10 +97,10 @@ func (t *Transport) discover(ctx context.Context, c challenge) (*plan, error) {
 	return p, nil
 }
 
-// confirmIssuer deals with metadata that claims the name given as --issuer, as any
-// host can. Unless it comes from that issuer's origin, or sends secrets only
-// there, the issuer's own metadata takes its place. Where there is none, the
-// login goes ahead only if the user has no client secret to lose.
+// confirmIssuer checks metadata that claims the name given as --issuer, since any host can claim it.
+// The metadata is trusted if it comes from that issuer's origin, or sends secrets only there.
+// Otherwise the issuer's own metadata replaces it. If the issuer has none, the login goes ahead only
+// if the user has no client secret to lose.
 func (t *Transport) confirmIssuer(ctx context.Context, p *plan) error {
 	atIssuer := func(address string) bool { return address == "" || hasOriginOf(address, t.cfg.Issuer) }
 	if atIssuer(p.listedAs) || atIssuer(p.TokenEndpoint) && atIssuer(p.DeviceEndpoint) && atIssuer(p.RevocationEndpoint) {
@@ -165,7 +165,7 @@ func readIssuer(ctx context.Context, client *http.Client, listedAs string) (issu
 
 // Keys says where an issuer publishes the keys that sign its tokens.
 type Keys struct {
-	Issuer string // as its metadata, and so its tokens, spell it
+	Issuer string // spelled as in its metadata, and so as in its tokens
 	URL    string
 	Client *http.Client // refuses plain http and local addresses, as a sign-in does
 }
@@ -184,10 +184,10 @@ func FindKeys(ctx context.Context, base http.RoundTripper, issuer *url.URL) (Key
 	return Keys{Issuer: m.Issuer, URL: m.KeysURL, Client: client}, err
 }
 
-// firstDocument returns the first document at places that has addresses in the
-// field needed. The error is errNoDocument only if each place gave a clear
-// answer, so that neither an outage nor a field that we cannot read is taken for
-// a server without metadata. Errors show no path, since the server's may hold a key.
+// firstDocument fetches places in order, and returns the first document whose field named needed holds
+// a URL. The error is errNoDocument only if each place gave a clear answer, so that neither an outage
+// nor a field that we cannot read is taken for a server without metadata. Errors show no path, since
+// the server's may hold a key.
 func firstDocument(ctx context.Context, client *http.Client, places []string, needed string) (fields, error) {
 	places = slices.DeleteFunc(union(nil, places), func(s string) bool { return s == "" })
 	var unclear error
@@ -216,8 +216,8 @@ func firstDocument(ctx context.Context, client *http.Client, places []string, ne
 	return nil, cmp.Or(unclear, absent)
 }
 
-// chooseResource picks from what should be one name, and at GitLab is a list:
-// the closest that covers server, or else the first.
+// chooseResource picks one of the names in the metadata's "resource", which should be a single name
+// but at GitLab is a list. It takes the longest that covers server, or else the first.
 func chooseResource(names []string, server *url.URL) (best string) {
 	for _, name := range names {
 		if resourceCovers(name, server) && len(name) > len(best) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// entryKey tells apart the sign-ins to one server. It is the flags that change
-// who or what a token is for, in one spelling, so that logout can show it.
-// Stored files hold these keys: a change needs a migration.
+// entryKey identifies one of the sign-ins to a server. The key is the flags that change who or what a
+// token is for, in a canonical spelling, so that logout can show it. Stored files hold these keys, so
+// a change to the spelling needs a migration.
 func (cfg *Config) entryKey() string {
 	var flags []string
 	add := func(name, value string) {
@@ -37,12 +37,12 @@ func scopeSet(scopes []string) string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(scopes))), " ")
 }
 
-// fitsVersion1 reports whether g, which was stored without its flags, could have
-// come from these.
+// fitsVersion1 reports whether g could have come from a login with cfg's flags. Version 1 of the store
+// kept a grant without its flags.
 func (cfg *Config) fitsVersion1(g *grant) bool {
 	for name := range cfg.AuthorizeParams {
-		// Version 1 did not record parameters. Those that its manual advised choose
-		// no account, but any other may, as login_hint does.
+		// Version 1 did not record these parameters. The three that its manual advised do not select
+		// an account, but any other may, as login_hint does.
 		if !slices.Contains([]string{"access_type", "audience", "prompt"}, name) {
 			return false
 		}
@@ -61,7 +61,7 @@ func (cfg *Config) fitsVersion1(g *grant) bool {
 	return sameClient && sameResource && sameScopes && rightIssuer && sameType
 }
 
-// version1Key returns the fewest flags that g fits.
+// version1Key returns an entry key for a grant from version 1 of the store: the fewest flags that g fits.
 func (cfg *Config) version1Key(g *grant) string {
 	fewest := Config{Grant: g.Type}
 	if !g.Client.Registered {

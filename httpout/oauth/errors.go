@@ -18,7 +18,8 @@ var errFreshTokenRefused = framing.Failf("the server refused the token that its 
 
 var errProbeRefused = framing.Failf("the server answered 401 to server/discover, though the token has not expired").AsDenied()
 
-// signInError words err for RoundTrip's caller. One with no better advice names the login command.
+// signInError prepares err for RoundTrip's caller. An error that has no hint gets one that names the
+// login command.
 func signInError(err error) error {
 	return orHint(err, `to sign in from a terminal, run "mcp-bridge login" with the same URL and flags`).WithOutcome(framing.NotRun)
 }
@@ -35,10 +36,10 @@ func withoutURL(err error) error {
 	return err
 }
 
-// An issuerError is an issuer's refusal (RFC 6749 §5.2). Its words may repeat a
-// secret, so only explain shows them.
+// An issuerError is an issuer's refusal (RFC 6749 §5.2). Its code and description may repeat a secret,
+// so only explain shows them.
 type issuerError struct {
-	status            int // 0 when the browser brought it
+	status            int // 0 if the refusal came in the browser's callback
 	code, description string
 }
 
@@ -56,7 +57,7 @@ func errorCode(err error) string {
 	switch {
 	case !ok, e.isOutage():
 		return ""
-	case strings.Contains(e.description, "AADSTS9010010"): // Entra's way to say it
+	case strings.Contains(e.description, "AADSTS9010010"): // Entra's code for invalid_target
 		return "invalid_target"
 	}
 	return e.code
@@ -84,8 +85,8 @@ var hints = map[string]string{
 	"invalid_client_metadata": "try --callback-host localhost, or register a client yourself and give --client-id",
 }
 
-// explain words the failure, if any, of a step of grant g. It leaves out an
-// answer's body, and masks the secrets that some issuers repeat.
+// explain returns the error that the user sees when a step of grant g fails, or nil if err is nil. It
+// leaves out an answer's body, and masks the secrets that some issuers repeat.
 func (t *Transport) explain(step string, err error, g *grant, secrets ...string) error {
 	if err == nil {
 		return nil

@@ -17,13 +17,13 @@ const (
 	maxSeconds  = math.MaxInt32 // 68 years; a Duration overflows at 292
 )
 
-// fields are those of metadata, or of an issuer's answer. Real servers get their
-// types wrong, so each is read by itself, in any spelling that has only one
-// meaning. One that cannot be read counts as absent.
+// fields holds the members of a metadata document, or of an issuer's answer. Real servers get the
+// types wrong, so each field is read by itself, in any spelling that has only one meaning. A field
+// that cannot be read counts as absent.
 type fields map[string]any
 
-// fetch sends req and reads the answer, up to a bound. There are no fields
-// unless the body is a JSON object, whatever its label, or a form.
+// fetch sends req and reads at most maxDocument bytes of the answer. It finds fields only in a body
+// that is a form or a JSON object. JSON is read whatever the Content-Type says.
 func fetch(client *http.Client, req *http.Request) (status int, _ fields, _ error) {
 	resp, err := client.Do(req)
 	if err != nil {
@@ -48,7 +48,7 @@ func fetch(client *http.Client, req *http.Request) (status int, _ fields, _ erro
 	return resp.StatusCode, doc, nil
 }
 
-// values returns the strings and numbers of an array, or the lone one in its place.
+// values returns the strings and numbers in an array field. A single value counts as an array of one.
 func (f fields) values(name string) (values []string) {
 	items, isArray := f[name].([]any)
 	if !isArray {
@@ -79,8 +79,8 @@ func (f fields) text(name string) string {
 	return ""
 }
 
-// words returns a list, given as an array or as one string with spaces. It is
-// nil only if the field is absent: an empty list is a statement too.
+// words returns a list, given as an array or as one string with spaces. It is nil only if the field is
+// absent, so that callers can tell an empty list from none.
 func (f fields) words(name string) []string {
 	if _, isArray := f[name].([]any); !isArray && f.text(name) == "" {
 		return nil

@@ -11,8 +11,8 @@ import (
 
 const formType = "application/x-www-form-urlencoded"
 
-// The ways for a client to show its secret (RFC 6749 §2.3.1). The last is not
-// standard: the Python SDK wants the id in the form as well, and Notion refuses that.
+// The ways for a client to send its secret (RFC 6749 §2.3.1). The last is not standard: the Python SDK
+// wants the id in the form as well as in the header, while Notion refuses that.
 const (
 	secretBasic       = "client_secret_basic"
 	secretPost        = "client_secret_post"
@@ -61,13 +61,13 @@ func (t *Transport) postAs(ctx context.Context, c client, endpoint string, form 
 	return t.post(ctx, endpoint, req.Header, sent.Encode())
 }
 
-// escapeForBasic is form encoding, with the spelling of a space that the Python SDK reads too.
+// escapeForBasic form-encodes s, but writes a space as %20, which the Python SDK can read too.
 func escapeForBasic(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
 
-// postTryingMethods is postAs for a client whose way to show its secret is still
-// a guess: metadata lists an issuer's methods, but not which one a client has.
-// It keeps in c the one that the issuer takes. A code survives these tries,
-// since an issuer checks the client before it looks at the code.
+// postTryingMethods is like postAs, but tries each way to send the client's secret: metadata lists an
+// issuer's methods, but not which one a client has. It records in c the method that the issuer
+// accepts. The failed tries do not use up an authorization code, since an issuer checks the client
+// before it looks at the code.
 func (t *Transport) postTryingMethods(ctx context.Context, c *client, endpoint string, form url.Values) (fields, error) {
 	if secret, _ := t.cfg.secretFor(c); secret == "" { // postAs reports the error
 		return t.postAs(ctx, *c, endpoint, form)

@@ -45,7 +45,7 @@ type attempt struct {
 	Interval   int64  `json:"interval,omitempty"` // seconds between polls
 }
 
-// A failure is how the last login ended, if badly.
+// A failure records why the last login failed.
 type failure struct {
 	At     time.Time `json:"at"`
 	Reason string    `json:"reason"`
@@ -57,11 +57,11 @@ type login struct {
 	*Transport
 	plan     *plan
 	known    *client   // the stored client, if any
-	attempts []attempt // those still open, the newest last
+	attempts []attempt // the attempts that are still open, newest last
 }
 
-// signIn gets a new grant by plan p. Only one process does so at a time; the
-// others wait, and take its grant if good says that it will do.
+// signIn gets a new grant by plan p. Only one process signs in at a time. The others wait, and then
+// use that process's grant if good accepts it.
 func (t *Transport) signIn(p *plan, good func(*grant) bool) (*grant, error) {
 	if t.cfg.Grant == ClientCredentials {
 		return t.signInAsClient(p, good)
@@ -85,7 +85,8 @@ func (t *Transport) signIn(p *plan, good func(*grant) bool) (*grant, error) {
 	return g, err
 }
 
-// logInUnlessDone runs under the long lock. The process before it may have done the work, or failed at it.
+// logInUnlessDone logs in, unless the process that held the login lock before has already done so, or
+// has just failed to. The caller holds that lock.
 func (t *Transport) logInUnlessDone(p *plan, good func(*grant) bool) (g *grant, err error) {
 	l := &login{Transport: t, plan: p}
 	err = t.store.update(t.logins, func(rec *record) error {
@@ -112,7 +113,8 @@ func (t *Transport) logInUnlessDone(p *plan, good func(*grant) bool) (g *grant, 
 	return l.byBrowser()
 }
 
-// signInAsClient needs no person, so the short lock is enough.
+// signInAsClient gets a grant with the client's own credentials. It waits for no person, so it takes
+// only the store's file lock, not the login lock.
 func (t *Transport) signInAsClient(p *plan, good func(*grant) bool) (g *grant, err error) {
 	err = t.store.update(t.life, func(rec *record) error {
 		g = rec.grantOrEmpty()
@@ -136,7 +138,8 @@ func (t *Transport) signInAsClient(p *plan, good func(*grant) bool) (g *grant, e
 	return g, err
 }
 
-// announceWait repeats the other process's prompt, which its client may hide.
+// announceWait tells the user that another process is signing in. It repeats that process's prompt,
+// since the other client may hide it.
 func (t *Transport) announceWait() {
 	fmt.Fprintln(t.cfg.Prompt, "mcp-bridge: waiting for a sign-in that another copy has begun")
 	_ = t.store.update(t.logins, func(rec *record) error { // a fault here shows again after the wait
@@ -189,11 +192,11 @@ func (l *login) begin(a attempt) error {
 	})
 }
 
-// errClientForgotten asks for another turn, which registers anew.
+// errClientForgotten makes signIn try once more, with a newly registered client.
 var errClientForgotten = errors.New("the authorization server no longer knows this client; a new sign-in follows")
 
-// finish stores the result of a: its grant if err is nil. When the bridge is
-// only stopping, a stays open for the next process.
+// finish stores the result of attempt a: its grant if err is nil, and otherwise the failure. If err
+// only means that the bridge is stopping, the attempt stays open for the next process.
 func (l *login) finish(a *attempt, err error, secrets ...string) (*grant, error) {
 	if errors.Is(err, context.Canceled) && l.logins.Err() != nil {
 		return nil, context.Cause(l.logins)

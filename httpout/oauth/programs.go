@@ -39,9 +39,8 @@ func (cfg *Config) runTokenCommand(ctx context.Context) (*token, error) {
 	return tok, nil
 }
 
-// openBrowser starts BROWSER, or the system's opener, with no shell. BROWSER
-// is a program, or a program and arguments among which %s is the address.
-// An opener that starts, and fails later, is only logged.
+// openBrowser starts $BROWSER, or the system's opener, with no shell. $BROWSER is a program, with optional
+// arguments in which %s stands for the address. If the program starts and fails later, that is only logged.
 func (cfg *Config) openBrowser(address string) error {
 	browser := strings.TrimSpace(os.Getenv("BROWSER"))
 	args := strings.Fields(browser)

@@ -12,9 +12,9 @@ type serverFile struct {
 	Profile string            `json:"profile,omitempty"`
 	SignIns map[string]record `json:"sign_ins,omitempty"` // by Config.entryKey
 
-	// The one sign-in of version 1. Nothing says whose it is, so it stays here for
-	// each entry that it fits, until one of them logs in or out. It is never
-	// copied, since a refresh token may be good only once.
+	// Version 1 kept a single sign-in, without the flags that it was made with. So that sign-in stays
+	// here and serves every entry that it fits, until one of them logs in or out. It is never copied,
+	// since a refresh token may be good only once.
 	Version1Grant  *grant  `json:"grant,omitempty"`
 	Version1Client *client `json:"client,omitempty"`
 }
@@ -22,8 +22,8 @@ type serverFile struct {
 // A record is what is kept for one entry: one set of flags for the server.
 type record struct {
 	Grant *grant `json:"grant,omitempty"`
-	// Client is for the next login. That login takes it out and puts it back
-	// when the issuer answers, so one that the issuer forgot is not tried twice.
+	// Client is the client for the next login to use. That login removes it, and puts it back when the
+	// issuer answers, so a client that the issuer has forgotten is not tried twice.
 	Client   *client   `json:"client,omitempty"`
 	Attempts []attempt `json:"attempts,omitempty"`
 	Failure  *failure  `json:"failure,omitempty"`
@@ -67,7 +67,7 @@ func (f *serverFile) get(cfg *Config) record {
 	return rec
 }
 
-// put takes back what get returned, with its changes.
+// put stores a record that get returned, after the caller has changed it.
 func (f *serverFile) put(cfg *Config, rec record) {
 	key, empty := cfg.entryKey(), rec.isEmpty()
 	switch {

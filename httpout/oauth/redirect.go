@@ -2,9 +2,9 @@ package oauth
 
 import "net/http"
 
-// RedirectsAsRefusals returns network, but with 401 in place of a redirect to a sign-in page that
-// also says where the OAuth metadata is. Cloudflare Access answers so. It belongs beneath whatever
-// reads a status: a 302 otherwise means that the request may have run.
+// RedirectsAsRefusals wraps network so that a redirect to a sign-in page becomes a 401, if the
+// redirect also says where the OAuth metadata is. Cloudflare Access answers that way. The wrapper must
+// be below everything that reads a status, since a 302 otherwise means that the request may have run.
 func RedirectsAsRefusals(network http.RoundTripper) http.RoundTripper {
 	return redirectsAsRefusals{network}
 }

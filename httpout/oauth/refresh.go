@@ -10,21 +10,21 @@ import (
 	"mcp-bridge/framing"
 )
 
-// How long a refresh has to keep failing before a login is worth a tab.
+// How long a refresh has to keep failing before the bridge opens a browser tab for a new login.
 const (
-	// unclearPatience is for an answer that may be an outage, or may be a dead
-	// token: the TypeScript SDK's proxy turns every refusal into a 500.
-	unclearPatience = 30 * time.Second
-	outagePatience  = 10 * time.Minute
+	// unclearLoginDelay applies to an answer that may mean an outage or a dead token: the TypeScript
+	// SDK's proxy turns every refusal into a 500.
+	unclearLoginDelay = 30 * time.Second
+	outageLoginDelay  = 10 * time.Minute
 )
 
 // refresh renews rec.Grant in place. The caller holds the store's lock, so a
 // single-use refresh token is used once.
 //
-// With an error, hopeless says that a login is the next thing to try. The tokens
-// stay until one succeeds, unless the issuer has said that the grant is over,
-// to a request that lacked nothing.
-func (t *Transport) refresh(rec *record) (hopeless bool, _ error) {
+// With an error, needsLogin says that a login is the next thing to try. The tokens are kept until a
+// login succeeds. They are deleted sooner only if the issuer answers invalid_grant to a request that
+// had the same credentials as the login.
+func (t *Transport) refresh(rec *record) (needsLogin bool, _ error) {
 	const step = "refresh the token"
 	g := rec.Grant
 	if g.Type == ClientCredentials {
@@ -50,40 +50,41 @@ func (t *Transport) refresh(rec *record) (hopeless bool, _ error) {
 	if g.FailingSince.IsZero() {
 		g.FailingSince = time.Now().Round(0)
 	}
-	if left := patienceFor(err) - time.Since(g.FailingSince); left > 0 {
+	if left := loginDelayAfter(err) - time.Since(g.FailingSince); left > 0 {
 		return false, framing.Wrap(explained).WithHint(
 			`if it still fails in %v, a call opens a new sign-in; for one now, run "mcp-bridge login" with the same URL and flags`,
 			left.Round(time.Second))
 	}
-	rec.Client = nil // the issuer may have forgotten it, and its page would never come back
+	rec.Client = nil // the issuer may have forgotten the client, and would then never redirect back
 	return true, explained
 }
 
-// patienceFor returns how long a refresh that fails with err is taken for an outage.
-func patienceFor(err error) time.Duration {
+// loginDelayAfter returns how long refreshes must keep failing with err before a login is tried. Until
+// then the failure is treated as an outage.
+func loginDelayAfter(err error) time.Duration {
 	e, answered := errors.AsType[*issuerError](err)
 	switch {
 	case answered && e.status == http.StatusInternalServerError:
-		return unclearPatience
+		return unclearLoginDelay
 	case !answered, e.isOutage():
-		return outagePatience
+		return outageLoginDelay
 	case e.code != "", e.status == http.StatusBadRequest, e.status == http.StatusUnauthorized:
 		return 0
 	}
-	return unclearPatience // such as a firewall's 403, or a 404 during a deployment
+	return unclearLoginDelay // such as a firewall's 403, or a 404 during a deployment
 }
 
-// redeemRefreshToken asks for new tokens, with or without the scopes. RFC 6749 §6
-// allows both, but Entra needs them, and an issuer that granted fewer refuses
-// them. So a refusal that may be about that is followed by the other form.
+// redeemRefreshToken asks for new tokens, with or without the scopes. RFC 6749 §6 allows both, but
+// Entra needs the scopes, and an issuer that granted fewer refuses them. So after a refusal that the
+// scopes may have caused, it tries the other way.
 func (t *Transport) redeemRefreshToken(g *grant) error {
 	err := t.requestRefresh(g, g.RefreshWithScope)
-	otherCause := errorCode(err) == "invalid_grant" || refusesClient(err) || patienceFor(err) == outagePatience
+	otherCause := errorCode(err) == "invalid_grant" || refusesClient(err) || loginDelayAfter(err) == outageLoginDelay
 	if err == nil || otherCause || len(g.Scopes) == 0 {
 		return err
 	}
 	second := t.requestRefresh(g, !g.RefreshWithScope)
-	if second == nil || errorCode(second) == "invalid_grant" || patienceFor(second) > patienceFor(err) {
+	if second == nil || errorCode(second) == "invalid_grant" || loginDelayAfter(second) > loginDelayAfter(err) {
 		return second
 	}
 	return err

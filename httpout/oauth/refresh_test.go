@@ -78,7 +78,7 @@ func TestIssuersOfTheOfficialSDKs(t *testing.T) {
 			r.RevokeGrants()
 			if sdk.unclear {
 				refused(t, r.post(tr, "call"), "refresh the token")
-				r.failFor(unclearPatience)
+				r.failFor(unclearLoginDelay)
 			}
 			r.works(r.start(Config{}))
 			r.Expect("tab", 2)
@@ -99,11 +99,11 @@ func TestFailingRefreshEndsInOneLogin(t *testing.T) {
 		"invalid_request":         {answer(400, "invalid_request"), 0},
 		"invalid_target":          {answer(400, "invalid_target"), 0},
 		"GitHub's refusal in 200": {answer(200, "bad_refresh_token"), 0},
-		"500":                     {answer(500, ""), unclearPatience},
-		"a firewall's 403":        {answer(403, ""), unclearPatience},
-		"503":                     {answer(503, ""), outagePatience},
-		"429":                     {answer(429, "slow_down"), outagePatience},
-		"no token in 200":         {answer(200, ""), outagePatience},
+		"500":                     {answer(500, ""), unclearLoginDelay},
+		"a firewall's 403":        {answer(403, ""), unclearLoginDelay},
+		"503":                     {answer(503, ""), outageLoginDelay},
+		"429":                     {answer(429, "slow_down"), outageLoginDelay},
+		"no token in 200":         {answer(200, ""), outageLoginDelay},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, options{})

@@ -18,16 +18,16 @@ const refreshPause = 30 * time.Second
 
 // A renewalCause says why a request wants another token.
 type renewalCause struct {
-	stale     *token // the one that it has, which may be empty
+	stale     *token // the token that the request has, which may be empty
 	status    int    // 401 or 403; 0 when stale is only about to expire
 	challenge challenge
 	renewed   bool // stale was issued while this request waited
-	mayLogIn  bool // the request is worth a tab
+	mayLogIn  bool // the request may open a browser tab for a login
 	probe     bool // the request is server/discover, which some gateways refuse whatever the token
 }
 
-// renew returns a token to use in place of n.stale. Requests with the same
-// cause share one renewal, which goes on when they give up. Close waits for it.
+// renew returns a token to use in place of n.stale. Requests with the same cause share one renewal,
+// which continues even if they all give up. Close waits for it.
 func (t *Transport) renew(ctx context.Context, n renewalCause) (*token, error) {
 	key := fmt.Sprintf("%p %d %q %t %t %t", n.stale, n.status, n.challenge.scope, n.renewed, n.mayLogIn, n.probe)
 	tok, err := wait.Share(ctx, &t.renewals, key, func() (*token, error) { return t.replaceToken(n) })
@@ -79,9 +79,8 @@ func (t *Transport) obtain(n renewalCause) (*token, error) {
 	return g.token(), nil
 }
 
-// refreshEarly loads the stored token and refreshes it if it is about to
-// expire. It cannot fail: whether the old token, or none, will do is for the
-// server to say.
+// refreshEarly loads the stored token and refreshes it if it is about to expire. It returns no error:
+// the request goes out with the old token, or with none, and the server decides.
 func (t *Transport) refreshEarly(stale *token) *token {
 	if !t.store.exists() {
 		return &token{}
@@ -89,7 +88,7 @@ func (t *Transport) refreshEarly(stale *token) *token {
 	tok := newToken(stale.value)
 	err := t.store.update(t.life, func(rec *record) (err error) {
 		g := rec.grantOrEmpty()
-		if limit, isLimited := t.cfg.scopeLimit(); isLimited && !covers(limit, g.Scopes) { // an earlier release widened it
+		if limit, isLimited := t.cfg.scopeLimit(); isLimited && !covers(limit, g.Scopes) { // an earlier release asked for more than --scope
 			g.Scopes, g.AccessToken, g.Expiry = limit, "", g.Issued
 		}
 		if g.token().due(time.Now()) {
@@ -123,7 +122,7 @@ func (t *Transport) answerRefusal(n renewalCause) (*grant, error) {
 		case p == nil:
 		case old.Client.belongsTo(p):
 			old.TokenEndpoint = p.TokenEndpoint
-		case p.unconfirmed != nil && old.refreshable(): // an outage, more likely than a move
+		case p.unconfirmed != nil && old.refreshable(): // more likely an outage than a move to another issuer
 			p, discoveryErr = nil, p.unconfirmed
 		default:
 			old = &grant{}
@@ -167,8 +166,8 @@ func (t *Transport) findWithoutLogin(rec *record, n renewalCause) (bool, error) 
 	}
 	justIssued := n.renewed || n.stale.useless()
 	if g.token().due(time.Now()) || storedIsRefused && !justIssued {
-		hopeless, err := t.refresh(rec)
-		if hopeless {
+		needsLogin, err := t.refresh(rec)
+		if needsLogin {
 			t.cfg.Log.Warn("the stored sign-in no longer works", "error", err)
 			return false, nil
 		}
@@ -177,8 +176,8 @@ func (t *Transport) findWithoutLogin(rec *record, n renewalCause) (bool, error) 
 	return storedIsOther, nil
 }
 
-// checkLoginHelps keeps a server that will never be content from opening tab
-// after tab.
+// checkLoginHelps returns an error if a new login would not change the server's answer. Without it, a
+// server that refuses every token would open tab after tab.
 func (n renewalCause) checkLoginHelps(old *grant) error {
 	switch {
 	case old.AccessToken == "" || old.expired():

@@ -8,7 +8,7 @@ import (
 	"mcp-bridge/framing"
 )
 
-// digest lets a sign-in know its secret again without storing it.
+// digest returns a hash by which a sign-in can recognise its client secret without storing it.
 func (c *client) digest(secret string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(c.Issuer+"\n"+c.ID+"\n"+secret)))
 }
@@ -16,14 +16,15 @@ func (c *client) digest(secret string) string {
 // signedInWith reports whether c's login is known to have used secret, which may be empty.
 func (c *client) signedInWith(secret string) bool { return c.SecretDigest == c.digest(secret) }
 
-// isTiedTo reports whether secret has been to c's issuer already. Version 1 did
-// not record that, so there the client's id has to do.
+// isTiedTo reports whether secret has already been sent to c's issuer. Version 1 of the store did not
+// record that, so for its clients a matching id is enough.
 func (c *client) isTiedTo(secret string) bool { return c.SecretDigest == "" || c.signedInWith(secret) }
 
-// secretNeedsTie reports whether nothing that the user gave says whose the secret is.
+// secretNeedsTie reports whether the secret may be meant for another issuer: it comes from the
+// environment, and there is no --issuer.
 func (cfg *Config) secretNeedsTie() bool { return cfg.SecretFromEnv && cfg.Issuer == "" }
 
-// secretFor returns the secret to show as c, if it has one.
+// secretFor returns the secret to send for client c, or "" if it has none.
 func (cfg *Config) secretFor(c *client) (string, error) {
 	switch {
 	case c.Registered:
@@ -39,15 +40,15 @@ func (cfg *Config) secretFor(c *client) (string, error) {
 	return cfg.ClientSecret, nil
 }
 
-// showsSameSecret reports whether a request as c is known to have the credentials of its login.
+// showsSameSecret reports whether requests as client c are known to carry the same credentials as its
+// login did.
 func (cfg *Config) showsSameSecret(c *client) bool {
 	secret, _ := cfg.secretFor(c) // after an error there is none
 	return c.Registered || c.signedInWith(secret)
 }
 
-// checkClientBelongs decides, before a login, whether the configured client may
-// be shown to the issuer that the server names. For a secret, the sign-ins to
-// other servers count too.
+// checkClientBelongs decides, before a login, whether the configured client id and secret may be sent to the
+// issuer that the server names. If there is a secret, it also looks at the sign-ins to other servers.
 func (t *Transport) checkClientBelongs(rec *record, p *plan) error {
 	cfg := &t.cfg
 	if cfg.ClientID == "" || cfg.Issuer != "" { // discovery has confirmed the issuer

@@ -28,9 +28,9 @@ const (
 	lockTimeout = 3 * requestTimeout
 )
 
-// A tokenStore is one entry's way to its server's file. It has two locks: a short one
-// around each use of the file, and a long one for whoever runs the entry's login,
-// which is taken first. The system frees both when their holder dies.
+// A tokenStore reads and writes one entry in its server's file. It has two locks. The file lock is
+// held briefly, around each use of the file. The login lock is held throughout the entry's login, and
+// is taken first. The system frees both when their holder dies.
 type tokenStore struct {
 	cfg    *Config
 	server string // as the file names it
@@ -57,7 +57,7 @@ func (s *tokenStore) exists() bool {
 	return err == nil && s.cfg.Dir != ""
 }
 
-// lockLogin takes the long lock.
+// lockLogin takes the login lock.
 func (s *tokenStore) lockLogin(ctx context.Context, onWait func()) (*flock.Flock, error) {
 	return s.lock(ctx, "."+shortHash(s.cfg.entryKey())+".login", onWait)
 }
@@ -80,8 +80,8 @@ func (s *tokenStore) lock(ctx context.Context, ext string, onWait func()) (*floc
 	return l, nil
 }
 
-// update calls change with the entry's record, under the short lock, and saves
-// what it changed even if it fails.
+// update calls change with the entry's record, under the file lock. It saves the changes even if
+// change returns an error.
 func (s *tokenStore) update(ctx context.Context, change func(*record) error) error {
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
@@ -108,7 +108,8 @@ func (s *tokenStore) update(ctx context.Context, change func(*record) error) err
 	return changeErr
 }
 
-// read returns the file in the current version. It needs no lock, since a file is always whole.
+// read returns the file, converted to the current version. It needs no lock, since the file is
+// replaced atomically.
 func (s *tokenStore) read() (serverFile, error) {
 	blank := serverFile{Version: storeVersion, Server: s.server, Profile: s.cfg.Profile, SignIns: map[string]record{}}
 	data, err := os.ReadFile(s.path())
@@ -179,7 +180,7 @@ func (s *tokenStore) write(file serverFile) error {
 	return atomic.ReplaceFile(f.Name(), s.path())
 }
 
-// remove leaves the empty lock files, since another process may have them open.
+// remove deletes the file. It leaves the empty lock files, since another process may have them open.
 func (s *tokenStore) remove() error {
 	_ = os.Remove(s.stem + ".tmp") // there is one only after a kill
 	return os.Remove(s.path())

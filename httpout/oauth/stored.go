@@ -12,9 +12,9 @@ import (
 // A StoredSignIn describes a sign-in, without its tokens.
 type StoredSignIn struct {
 	Server      string    // its URL without the query; the path may hold a key
-	Flags       string    // those that find it; empty if it was made with none
+	Flags       string    // the flags that select it; empty if it was made with none
 	Expiry      time.Time // of the access token; zero if the issuer gave none
-	Refreshable bool      // a new token needs no person
+	Refreshable bool      // the bridge can get a new token without a login
 }
 
 // StoredSignIns returns every sign-in in dir that has a token. It changes no file.

@@ -21,8 +21,8 @@ const (
 	localHint      = "a remote server may not point at this machine or its link; if you run that issuer, name it with --issuer"
 )
 
-// isLocal is wider than loopback: it takes in all that may mean this
-// machine or its link, where cloud metadata services listen.
+// isLocal reports whether host may mean this machine or its link. That covers more than loopback,
+// because cloud metadata services listen on link-local addresses.
 func isLocal(host string) bool {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		addr = addr.Unmap().WithZone("")
@@ -50,8 +50,8 @@ func (cfg *Config) checkPlainHTTP() error {
 	return nil
 }
 
-// mayBeLocal reports whether u may lead to this machine or its link: the user
-// named its origin, or the server is on this machine itself.
+// mayBeLocal reports whether u is allowed to lead to this machine or its link. It is if the user named
+// its origin, or if the server itself is on this machine.
 func (cfg *Config) mayBeLocal(u *url.URL) bool {
 	issuer, err := url.Parse(cfg.Issuer)
 	return origin.IsLoopback(cfg.Server.Hostname()) || origin.Same(u, cfg.Server) || err == nil && origin.Same(u, issuer)
@@ -115,8 +115,8 @@ func (p targetPolicy) RoundTrip(req *http.Request) (*http.Response, error) {
 	return p.cfg.Base.RoundTrip(req)
 }
 
-// checkRedirect lets metadata move, but keeps a POST, which holds secrets, at
-// the origin that it was meant for.
+// checkRedirect lets a GET for metadata follow a redirect to another origin. A POST holds secrets, so
+// it must stay at the origin that it was meant for.
 func checkRedirect(req *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return errors.New("too many redirects")
@@ -127,8 +127,8 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// refuseLocal keeps a sign-in request from connecting to a name that resolves to a local address.
-// It passes a dial to any other host than name: that is the user's proxy.
+// refuseLocal keeps a sign-in request from connecting to name if that resolves to a local address. It
+// allows a dial to any other host, which can only be the user's proxy.
 func refuseLocal(name string) httpout.DialCheck {
 	return func(target, resolved string) error {
 		host, _, _ := net.SplitHostPort(target)
