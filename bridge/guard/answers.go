@@ -11,8 +11,8 @@ func refusal(format string, args ...any) error {
 	return framing.Errorf(framing.CodeRefused, format, args...)
 }
 
-// advice is a refusal that the model can act on. MCP wants those as tool errors, because
-// clients need not show protocol errors to a model.
+// advice is a refusal that the model can act on. MCP wants such a refusal sent as a tool error,
+// because clients need not show protocol errors to a model.
 type advice struct{ error }
 
 func (a advice) Unwrap() error { return a.error }
@@ -26,8 +26,9 @@ func withheld(format string, args ...any) error {
 	return refusal("%w: "+format, append([]any{errWithheld}, args...)...)
 }
 
-// asksForRetry reports whether resp is one of the protocol's errors that come before the
-// work, and tell the client what to put right. In the other era, the same codes are a server's own.
+// asksForRetry reports whether resp is a protocol error that is sent before the tool runs, and tells
+// the client what to put right. Each code means that in one era only; in the other era it is a
+// server's own code.
 func asksForRetry(req, resp framing.Message) bool {
 	switch resp.Code() {
 	case framing.CodeHeaderMismatch, framing.CodeMissingCapability, framing.CodeUnsupportedVersion:

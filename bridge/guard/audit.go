@@ -16,10 +16,10 @@ import (
 // maxAuditResult is the size above which a result is recorded as a digest.
 const maxAuditResult = 4096
 
-// An auditor is --audit, for one server. It writes one record before a call and one after.
+// An auditor implements --audit for one server. It writes one record before a call and one after.
 type auditor struct {
 	file   *auditLog
-	server string // its name, if there are several
+	server string // the server's name, if there are several
 	log    *slog.Logger
 }
 

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// openRotatable opens or makes a file to read and to append to, which others may rename meanwhile.
-// That takes FILE_SHARE_DELETE, which os.OpenFile leaves out.
+// openRotatable opens or creates a file for reading and appending. Others may rename the file while it
+// is open. That takes FILE_SHARE_DELETE, which os.OpenFile leaves out.
 func openRotatable(path string) (*os.File, error) {
 	const (
 		access = windows.GENERIC_READ | windows.FILE_GENERIC_WRITE&^windows.FILE_WRITE_DATA // so each write appends

@@ -28,29 +28,29 @@ const (
 	hashStart    = `,"hash":"`
 )
 
-// An auditLog is a file of records, each of whose hashes covers the one before. Several
-// processes may append to it.
+// An auditLog is a file of records in a hash chain: each record's hash covers the hash of the one
+// before. Several processes may append to it.
 type auditLog struct {
 	path    string
 	batcher batcher // of the records' bodies
 
 	mu     sync.Mutex   // held across the write, since the chain needs an order
-	lock   *flock.Flock // beside the log: on Windows, a lock on it would stop its readers
+	lock   *flock.Flock // on a separate file, because on Windows a lock on the log would block its readers
 	file   *os.File
-	opened fs.FileInfo // which file that is: the path may come to name another
+	opened fs.FileInfo // identifies the open file, since after a rotation the path names another
 	size   int64       // of the file when we last saw it
 	head   string      // the hash of its last record
 	torn   bool        // its last line has no end
 }
 
 func openAudit(path string) (*auditLog, error) {
-	// The lock's file is opened for each record. With O_NONBLOCK, which a regular file ignores,
-	// package os spends no system calls on setting that mode and taking it back.
+	// The lock's file is opened for each record. O_NONBLOCK has no effect on a regular file, but saves
+	// the system calls with which package os would set that mode and clear it again.
 	a := &auditLog{path: path, lock: flock.New(path+".lock", flock.SetFlag(os.O_CREATE|os.O_RDONLY|syscall.O_NONBLOCK))}
 	a.batcher.write = func(bodies []string) error {
 		return a.locked(func() error { return a.write(bodies) })
 	}
-	err := a.catchUp() // first without the lock, whose file should not appear beside a wrong path
+	err := a.catchUp() // first without the lock, so that a wrong path leaves no lock file behind
 	if err == nil {
 		err = a.locked(a.catchUp)
 	}
@@ -78,8 +78,8 @@ func (a *auditLog) locked(work func() error) error {
 	return errors.Join(work(), a.lock.Unlock())
 }
 
-// append returns once a record with these keys and values is in the file. Records that come
-// together share one lock and one write, which cost far more than a record does.
+// append returns once a record with these keys and values is in the file. Records that arrive together
+// share one lock and one write, since those cost far more than building a record.
 func (a *auditLog) append(pairs []framing.JSON) error {
 	members := string(framing.Object(pairs...))
 	body := recordStart + showHidden(members[1:len(members)-1])
@@ -109,7 +109,8 @@ func (a *auditLog) write(bodies []string) error {
 	return nil
 }
 
-// catchUp learns what others did to the file: they may have appended, died, or rotated it.
+// catchUp brings a up to date with the file. Other processes may have appended to it, died in the
+// middle of a line, or rotated it.
 func (a *auditLog) catchUp() error {
 	now, err := os.Stat(a.path)
 	if err != nil || a.file == nil || !os.SameFile(now, a.opened) {
@@ -192,8 +193,8 @@ func IsAuditLog(start []byte) bool { return strings.HasPrefix(string(start), aud
 // An AuditSummary describes the part of an audit log whose chain holds.
 type AuditSummary struct {
 	Records int
-	Head    string // the last hash: only a copy kept elsewhere shows a cut-off end or a rewrite
-	Torn    []int  // lines that a killed writer left unfinished; the chain goes round them
+	Head    string // the last hash; only a copy of it kept elsewhere can reveal a truncated or rewritten log
+	Torn    []int  // lines that a killed writer left unfinished; the chain skips them
 }
 
 // VerifyAudit follows the chain of an audit log. Its error names the first line that breaks it.

@@ -5,14 +5,14 @@ import (
 	"sync"
 )
 
-// A batcher joins the texts that are submitted together into one write. It has no goroutine:
-// the first to submit to a batch writes it, once the batch before has been written.
+// A batcher joins the texts that are submitted together into one write. It has no goroutine: the
+// caller that starts a batch also writes it, once the previous batch has been written.
 type batcher struct {
 	write func(texts []string) error
 
 	mu      sync.Mutex
 	filling *batch // nil if no text waits
-	writing *batch // the latest that was closed to more texts; nil before the first
+	writing *batch // the latest batch that takes no more texts; nil before the first
 }
 
 type batch struct {
@@ -21,7 +21,7 @@ type batch struct {
 	err   error
 }
 
-// submit returns the outcome of the write that had text in it.
+// submit adds text to a batch, waits until that is written, and returns the write's error.
 func (b *batcher) submit(text string) error {
 	b.mu.Lock()
 	first := b.filling == nil

@@ -21,27 +21,29 @@ const (
 	maxRunning     = 1024
 )
 
-// hasKey does not count the null or "" with which models fill an optional argument.
+// hasKey reports whether the call has an idempotency key. null and "" do not count, since models fill
+// optional arguments with them.
 func (c *call) hasKey() bool { return c.key.IsSet() && c.key != `""` }
 
-// dedupe is --dedupe. It serves all conversations, since a repeat often comes on a new one.
-// Keys outlast results: a key whose result had to go still stops a second run.
+// dedupe implements --dedupe. It serves all conversations, since a repeated call often comes in a new
+// one. Keys are kept longer than results: a key whose result was evicted still prevents a second run.
 type dedupe struct {
 	ctx  context.Context // ends the runs
 	stop context.CancelCauseFunc
 	runs workers.Pool
 
-	mu      sync.Mutex // makes one change of the three below; taken before a bounded.Map's own
+	mu      sync.Mutex // guards the three maps below as a unit; taken before a bounded.Map's own lock
 	running map[bounded.Key]*keyedRun
 	used    *bounded.Map[bounded.Key, keyUse]
-	// The responses of runs that have ended. As text they take a fraction of a Message's memory, and none of the collector's time.
+	// results holds the responses of runs that have ended. They are kept as text, which takes a
+	// fraction of a Message's memory and none of the garbage collector's time.
 	results *bounded.Map[bounded.Key, string]
 }
 
 // A keyUse is what an idempotency key was spent on.
 type keyUse struct {
 	call     [sha256.Size]byte // the tool and its arguments
-	finished bool              // or else it waits for a retry with input
+	finished bool              // false while the call waits for a retry with input
 	err      error             // why it has no response, though it may have run
 }
 
@@ -70,7 +72,8 @@ func (d *dedupe) close() {
 	d.runs.Close()
 }
 
-// step must be the last that sees a tool call, because a run goes straight to the server.
+// step returns the step of --dedupe. It must be the last that sees a tool call, because a run goes
+// straight to the server.
 func (d *dedupe) step(server string) step {
 	return step{method: framing.CallTool, before: func(ctx context.Context, c *call) error {
 		if c.key != "" {
@@ -108,9 +111,9 @@ func (r *keyedRun) answer(ctx context.Context, c *call) error {
 	return nil
 }
 
-// join returns the run that answers c. If there is none, it starts one. While a question is
-// open, only its answer goes through: a mere repeat would start a legacy server's tool a second
-// time, so it gets the question again.
+// join returns the run that answers c, and starts one if there is none. While the server's question to
+// the client is open, only a retry with the answer reaches the server. A plain repeat gets the
+// question again, because it would start a legacy server's tool a second time.
 func (d *dedupe) join(ctx context.Context, id bounded.Key, c *call, caller bridge.Caller) (*keyedRun, error) {
 	asked := c.req.Fingerprint()
 	d.mu.Lock()

@@ -9,8 +9,8 @@ import (
 // Globs name a group of tools.
 type Globs []glob.Glob
 
-// match is for rules that allow, and matchAnyCase for rules that restrict: both err on
-// the safe side.
+// match reports whether a pattern matches name, in the same letter case. Rules that allow use match,
+// and rules that restrict use matchAnyCase, so that both err on the safe side.
 func (g Globs) match(name string) bool {
 	return slices.ContainsFunc(g, func(pattern glob.Glob) bool { return pattern.Match(name) })
 }
@@ -21,7 +21,7 @@ func (g Globs) matchAnyCase(name string) bool {
 	})
 }
 
-// objection is --allow-tool, --deny-tool and --read-only: it says why t may not be used.
+// objection returns why --allow-tool, --deny-tool or --read-only forbids t, or nil if none does.
 func (c Config) objection(t *tool) error {
 	switch {
 	case c.Deny.matchAnyCase(t.name):

@@ -26,8 +26,8 @@ func HiddenCharacters(text string) (found []rune) {
 
 func stripHidden(text string) string { return removeHidden(text, func(rune) {}) }
 
-// removeHidden returns text without the hidden characters that its writing does not need, and
-// reports each of them.
+// removeHidden returns text without its hidden characters, and reports each one that it removes. It
+// keeps those that ordinary writing needs: see neededLength.
 func removeHidden(text string, report func(rune)) string {
 	var kept strings.Builder
 	copied, neededUntil := 0, 0 // offsets in text

@@ -14,12 +14,12 @@ import (
 	"mcp-bridge/framing"
 )
 
-// markUntrusted is --mark-untrusted, for one server.
+// markUntrusted returns the steps of --mark-untrusted for one server.
 func markUntrusted() []step {
 	skills := newSkillFiles()
 	markResource := func(ctx context.Context, c *call) {
-		// Both kinds are known by what the client was told earlier. A URI or a type proves
-		// nothing, since the server may give any to any result.
+		// A skill's file and an app's page are left unmarked. Both are recognised by what the client was
+		// told earlier. A URI or a MIME type proves nothing, since the server can put any on any result.
 		if content := onlyContent(c); content == "" || !skills.has(ctx, c, content) && !isAppPage(ctx, c, content) {
 			markAnswer(ctx, c)
 		}
@@ -46,8 +46,8 @@ func markAnswer(_ context.Context, c *call) {
 
 var delimiter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)<([\s/]*untrusted)`) })
 
-// mark wraps text in delimiters. The text cannot close them, because their id is drawn
-// after the text is known. Lookalikes are defused all the same, since a model may be lax.
+// mark wraps text in delimiters. The text cannot close them, because their random id is chosen after
+// the text is known. Tags that look like them are escaped anyway, since a model may not check the id.
 func mark(text string) string {
 	text = stripHidden(text)
 	if strings.Contains(text, "<") {
@@ -111,7 +111,8 @@ func repeatsAsText(content, structured framing.JSON) bool {
 	return false
 }
 
-// stripStrings also finds the hidden characters that are spelled as escapes.
+// stripStrings removes the hidden characters from every string value in j, including those that are
+// spelled as escapes.
 func stripStrings(j framing.JSON) framing.JSON {
 	if j.IsString() {
 		return framing.Quote(stripHidden(j.Text()))

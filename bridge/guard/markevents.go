@@ -11,7 +11,8 @@ import (
 const (
 	eventNotification = "notifications/events/event"
 
-	// An event's data must be an object that fits the listed payloadSchema, so both are replaced.
+	// markedPayloadSchema replaces an event type's payloadSchema. Marking replaces an event's data,
+	// and the data must be an object that fits the listed schema.
 	markedPayloadSchema = `{"type":"object","properties":{"text":{"type":"string",` +
 		`"description":"The event's data as JSON, marked as untrusted"}},"required":["text"]}`
 )
@@ -20,7 +21,7 @@ const (
 func markEvents() []step {
 	return []step{
 		{before: func(_ context.Context, c *call) error {
-			c.caller = markingEvents(c.caller) // of any call: the server chooses which stream an event comes on
+			c.caller = markingEvents(c.caller) // for every call, since the server chooses which stream an event comes on
 			return nil
 		}},
 		{method: framing.SubscribeEvents, before: func(context.Context, *call) error {
@@ -31,7 +32,7 @@ func markEvents() []step {
 	}
 }
 
-// markingEvents returns caller, with the events that it is told marked.
+// markingEvents wraps caller so that events are marked before it gets them.
 func markingEvents(caller bridge.Caller) bridge.Caller {
 	return bridge.OnTell(caller, func(n framing.Message) {
 		if strings.EqualFold(n.Method(), eventNotification) {
@@ -41,7 +42,8 @@ func markingEvents(caller bridge.Caller) bridge.Caller {
 	})
 }
 
-// markEvent leaves the id, the name and the cursor, which a client routes and resumes by.
+// markEvent marks an event's data. It leaves the id, the name and the cursor alone, since a client
+// routes and resumes by them.
 func markEvent(event framing.JSON) framing.JSON {
 	return event.MapMembers(func(key string, data framing.JSON) framing.JSON {
 		if fold(key) != "data" {
@@ -54,7 +56,8 @@ func markEvent(event framing.JSON) framing.JSON {
 	})
 }
 
-// describeMarked edits an event type. One that only a webhook delivers is left out.
+// describeMarked edits the definition of an event type to match its marked events. It returns "" for a
+// type that only a webhook delivers, which leaves that out of the list.
 func describeMarked(definition framing.JSON) framing.JSON {
 	modes := definition.Get("delivery").MapItems(func(mode framing.JSON) framing.JSON {
 		if mode.Text() == "webhook" {

@@ -13,7 +13,7 @@ import (
 	"mcp-bridge/internal/bounded"
 )
 
-// This file finds the resources that --mark-untrusted leaves whole, because a host runs or hashes them.
+// This file finds the resources that --mark-untrusted leaves unchanged, because a host runs or hashes them.
 
 const (
 	appsExtension = "io.modelcontextprotocol/ui"
@@ -78,5 +78,5 @@ func (s skillFiles) has(ctx context.Context, c *call, content framing.JSON) bool
 		return false
 	}
 	blob, err := base64.StdEncoding.DecodeString(content.Get("blob").Text())
-	return err == nil && want == "sha256:"+digest(content.Get("text").Text()+string(blob)) // it has one of the two
+	return err == nil && want == "sha256:"+digest(content.Get("text").Text()+string(blob)) // content has either text or a blob
 }

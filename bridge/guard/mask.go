@@ -41,7 +41,8 @@ func maskSecrets(j framing.JSON, depth int) framing.JSON {
 	})
 }
 
-// mayHoldObject spares prose and source code the decoding: JSON with an object in it begins with no letter.
+// mayHoldObject is a quick test for whether a string may hold JSON with an object in it. Such JSON
+// does not begin with a letter, so most prose and source code need not be decoded.
 func mayHoldObject(text framing.JSON) bool {
 	first, _ := utf8.DecodeRuneInString(string(text[len(`"`):]))
 	return !unicode.IsLetter(first) && strings.Contains(string(text), "{")

@@ -14,7 +14,7 @@ import (
 	"mcp-bridge/internal/bounded"
 )
 
-// pins is --pin-tools, for one server.
+// pins implements --pin-tools for one server.
 type pins struct {
 	path   string
 	target string // how a hint names the server
@@ -22,10 +22,10 @@ type pins struct {
 	latest atomic.Pointer[pinReading]
 }
 
-// A pinReading is the pin file at one time. If two calls read it at once and the older reading
-// wins, the next call reads it again.
+// A pinReading is a snapshot of the pin file. If two calls read the file at once and the older
+// snapshot is stored last, the next call notices and reads the file again.
 type pinReading struct {
-	file     fs.FileInfo // as it was just before
+	file     fs.FileInfo // the file's state just before it was read
 	pinned   pinned
 	reported *bounded.Map[bounded.Key, bool] // the drifted definitions that the log has named
 }

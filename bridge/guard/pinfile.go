@@ -71,7 +71,8 @@ func (p pinned) compare(t *tool) (Drift, bool) {
 	return Drift{}, false
 }
 
-// changes shows values whole: the harm in a description is often at its end.
+// changes lists the differences between before and after. It shows values in full, since the harmful
+// part of a description is often at its end.
 func changes(pointer string, before, after framing.JSON, depth int) (found []string) {
 	if before == after {
 		return nil
@@ -91,8 +92,8 @@ func changes(pointer string, before, after framing.JSON, depth int) (found []str
 	return []string{fmt.Sprintf("%+q was %s and is %s", pointer, show(before), show(after))}
 }
 
-// AcceptPins makes tools the content of the pin file at path. A running bridge notices.
-// It does not replace a file that is something else.
+// AcceptPins writes tools to the pin file at path. A running bridge notices the change. If the file at
+// path is not a pin file, AcceptPins fails and leaves it alone.
 func AcceptPins(path string, tools []framing.JSON) error {
 	if err := checkPinFile(path); err != nil {
 		return err
@@ -107,8 +108,8 @@ func writePins(path string, tools []framing.JSON) error {
 	return atomic.WriteFile(path, strings.NewReader(showHidden(text.String())+"\n"))
 }
 
-// createPins fails with fs.ErrExist if another process came first. A link, unlike a
-// rename, replaces nothing.
+// createPins writes a new pin file, or fails with fs.ErrExist if another process did so first. It
+// makes a hard link because that, unlike a rename, never replaces a file.
 func createPins(path string, tools []framing.JSON) error {
 	draft := path + "." + rand.Text()
 	defer os.Remove(draft)
@@ -141,7 +142,7 @@ func readPins(path string) (pinned, error) {
 	return pins, nil
 }
 
-// checkPinFile accepts a pin file, or a place for one.
+// checkPinFile returns an error unless path is a pin file, or an unused name in a folder that exists.
 func checkPinFile(path string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return framing.Failf("find the folder of the pin file: %w", err).WithHint("create it, or choose another path")

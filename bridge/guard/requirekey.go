@@ -10,7 +10,7 @@ import (
 const keySchema = `{"type":"string","minLength":1,"description":"A new unique value, such as a UUID, for each action. ` +
 	`To retry an action, send the same value again: it runs only once."}`
 
-// requireKey is --require-idempotency-key.
+// requireKey returns the steps of --require-idempotency-key.
 func requireKey(tools Globs) []step {
 	declare := editTools(func(definition framing.JSON) framing.JSON {
 		if !tools.matchAnyCase(definition.Get("name").Text()) {

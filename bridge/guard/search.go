@@ -19,10 +19,10 @@ const (
 		`"description":"As the tool's input schema describes","additionalProperties":true}},"required":["name"]}}`
 )
 
-// search is --tool-search. It keeps nothing: each search lists afresh through the other
-// guards, so it finds exactly the tools that they would show.
+// search implements --tool-search. It caches nothing: each search lists the tools again through the
+// other guards, so it finds exactly the tools that they would show.
 type search struct {
-	later    []step // those of the other guards
+	later    []step // the steps of the other guards
 	readOnly bool   // --read-only is on, so call_tool cannot write either
 }
 
@@ -30,7 +30,8 @@ func (s search) steps() []step {
 	return []step{{method: framing.ListTools, after: s.offerOwnTools}, {method: framing.CallTool, before: s.runOwnTool}}
 }
 
-// offerOwnTools starts from the server's page, which brings its errors and the fields that the era requires.
+// offerOwnTools replaces the server's tools with search_tools and call_tool. It edits the server's own
+// answer, so as to keep the server's errors and the fields that the era requires.
 func (s search) offerOwnTools(_ context.Context, c *call) {
 	caller := callTool
 	if s.readOnly {
@@ -59,7 +60,7 @@ func unwrapCall(c *call) error {
 		return advise(`%s needs "name", a string, and "arguments", an object, with no key repeated`, callName)
 	}
 	for key := range outer.Members() {
-		if key != "name" && key != "arguments" { // the tool would run without it
+		if key != "name" && key != "arguments" { // the tool would run without this argument
 			return advise(`%s has no argument %.40q; put the tool's own arguments inside "arguments"`, callName, key)
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// listSorted is --sort-tools. Only a single page can be in order for certain.
+// listSorted implements --sort-tools. It returns all tools in one page, because only then is their
+// order certain.
 func listSorted(ctx context.Context, c *call) error {
 	if c.req.Get("cursor").Text() != "" {
 		return framing.Errorf(framing.CodeInvalidParams, "the list of tools has only one page; list it without a cursor")

@@ -7,8 +7,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// refuseTasks and hideTasks turn tasks off, in both eras, for the guards that read results: a
-// task's result comes later and by other methods, so it would pass them by.
+// refuseTasks and hideTasks turn tasks off, in both eras, when a guard reads results. A task's result
+// comes later and by other methods, so it would bypass that guard.
 func refuseTasks(_ context.Context, c *call) error {
 	method := c.req.Method()
 	if strings.HasPrefix(fold(method), "tasks/") || method == framing.CallTool && c.req.Get("task").IsSet() {

@@ -8,8 +8,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// validateCall and validateResult are --validate. The result's schema is compiled first: a call
-// whose result cannot be checked must not run.
+// validateCall and validateResult implement --validate. validateCall compiles the result's schema too,
+// because a call whose result cannot be checked must not run.
 func validateCall(_ context.Context, c *call) error {
 	input, err := c.tool.input()
 	if err != nil {
@@ -34,7 +34,7 @@ func validateResult(_ context.Context, c *call) {
 	}
 	switch fault := checkResult(output, c.resp); {
 	case fault == nil:
-	case c.resp.Get("isError") == "true": // a failure need not fit, and its text is worth reading
+	case c.resp.Get("isError") == "true": // a failure need not fit the schema, and its text is worth reading
 		c.resp = c.resp.With("structuredContent", "")
 	default:
 		c.withhold(advice{withheld("its structuredContent does not fit the outputSchema: %w", fault)})

@@ -8,10 +8,11 @@ import (
 	"mcp-bridge/framing"
 )
 
-// maxNesting bounds the work of a walk, since each level reads its part again.
+// maxNesting bounds the work of walking a JSON value, since each level scans its part again.
 const maxNesting = 64
 
-// unambiguous says why two parsers could read j differently, or why it is too deep to walk.
+// unambiguous returns an error if j repeats a key, which two parsers could read differently, or if j
+// is too deep to walk.
 func unambiguous(j framing.JSON, depth int) error {
 	if depth > maxNesting {
 		return fmt.Errorf("nesting is deeper than %d levels", maxNesting)
