@@ -13,7 +13,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// assert applies the keywords that hold no schema. Most are about one type, and let any other pass.
+// assert applies a keyword that holds no schema. Most such keywords concern one type, and let values
+// of other types pass.
 func (r *validation) assert(k keyword, v framing.JSON) *fault {
 	switch {
 	case k.name == "type":
@@ -140,8 +141,8 @@ func (r *validation) number(v framing.JSON) *big.Rat {
 	return x
 }
 
-// exact reads a number without rounding, so that 0.07 is a multiple of 0.01. It turns
-// down those, such as 1e999999, that would take long.
+// exact reads a number without rounding, so that 0.07 is a multiple of 0.01. It reports false for
+// numbers that would take long to read, such as 1e999999.
 func exact(v framing.JSON) (*big.Rat, bool) {
 	if !v.IsNumber() || len(v) > 400 {
 		return nil, false

@@ -1,9 +1,9 @@
 // Package schema checks JSON against a JSON Schema, draft 2020-12 or draft-07, that comes
 // from a server nobody vouches for. Start at [Compile].
 //
-// It is not a library's validator because a guard needs four things together: bounded
-// work, the path of the failing value, errors that never quote that value, and no cost
-// at start-up. It fetches nothing, and "format" is only an annotation.
+// The package exists, in place of a library's validator, because a guard needs four things together:
+// bounded work, the path of the failing value, errors that never quote that value, and no cost at
+// start-up. It fetches nothing, and "format" is only an annotation.
 package schema
 
 import (
@@ -28,7 +28,7 @@ const (
 // A Schema is ready to check values. It is safe for concurrent use.
 type Schema struct {
 	root     *subschema
-	draft7   bool                       // or else it is of 2020-12
+	draft7   bool                       // false for 2020-12
 	tracks   bool                       // it has an "unevaluated" keyword
 	nodes    []*subschema               // in the order of compiling
 	located  map[string]*subschema      // by "base#pointer" and "base#anchor"
@@ -92,7 +92,7 @@ func (s *Schema) compile(text framing.JSON, base, pointer string, depth int) (*s
 	n := &subschema{text: text, base: base}
 	s.nodes = append(s.nodes, n)
 	s.located[base+"#"+pointer] = n
-	onlyRef := s.draft7 && text.Get("$ref").IsString() // draft-07 ignores what stands beside it
+	onlyRef := s.draft7 && text.Get("$ref").IsString() // draft-07 ignores the keywords beside a $ref
 	if id := text.Get("$id").Text(); id != "" && !onlyRef {
 		resource, anchor, err := resolve(base, id)
 		if err != nil {
@@ -197,7 +197,8 @@ func checkPlainKeyword(k keyword) (known, valid bool) {
 	return false, false
 }
 
-// addPattern needs more than package regexp: zod's pattern for an email address looks ahead.
+// addPattern compiles a pattern with regexp2. Package regexp lacks lookahead, which zod's pattern for
+// an email address uses.
 func (s *Schema) addPattern(pattern string) error {
 	re, err := regexp2.Compile(pattern, regexp2.RE2)
 	if err != nil {
@@ -250,7 +251,7 @@ func (s *Schema) find(base, reference string) (*subschema, error) {
 
 func resolve(base, reference string) (resource, fragment string, err error) {
 	from, err := url.Parse(base)
-	if err != nil { // it is an earlier result, but net/url cannot read all that it writes
+	if err != nil { // base came from resolve, but net/url cannot parse everything that it prints
 		return "", "", fmt.Errorf("its base %.200q is not a URI", base)
 	}
 	to, err := from.Parse(reference)

@@ -46,7 +46,7 @@ type validation struct {
 	*Schema
 	exactCase bool // a key must be spelled as its property is
 	deadline  time.Time
-	stack     []*subschema // those being checked, outermost first
+	stack     []*subschema // the subschemas being checked, outermost first
 	undecided error        // ends the check; unlike a fault, "not" cannot turn it into a pass
 }
 
@@ -71,7 +71,8 @@ func (r *validation) giveUp(err error) *fault {
 	return &fault{}
 }
 
-// spent reports whether the check is over, undecided. Time or depth that has run out ends it.
+// spent reports whether the check has been given up. It gives up itself once the time or the depth has
+// run out.
 func (r *validation) spent() bool {
 	if len(r.stack) > maxDepth || time.Until(r.deadline) < 0 {
 		r.giveUp(errTooMuch)
@@ -146,7 +147,8 @@ func (r *validation) checkAll(nodes []*subschema, v framing.JSON, seen evaluated
 	return nil
 }
 
-// choose reports the alternative that got furthest, as the one most likely meant.
+// choose applies anyOf or oneOf. If no alternative matches, it returns the fault of the one that got
+// deepest into v, since that one was most likely meant.
 func (r *validation) choose(k keyword, v framing.JSON, seen evaluated) *fault {
 	matches, furthest := 0, &fault{}
 	for _, sub := range k.subs {
@@ -165,7 +167,8 @@ func (r *validation) choose(k keyword, v framing.JSON, seen evaluated) *fault {
 	return unless(false, "must match one of", k)
 }
 
-// dynamicTarget prefers the outermost resource on the way here that has the same dynamic anchor.
+// dynamicTarget resolves a $dynamicRef. Among the resources being checked, it prefers the outermost
+// that has the same dynamic anchor.
 func (r *validation) dynamicTarget(k keyword) *subschema {
 	_, anchor, _ := strings.Cut(k.value.Text(), "#")
 	isAnchor := func(n *subschema) bool {
