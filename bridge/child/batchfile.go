@@ -9,8 +9,8 @@ import (
 
 const batchHint = "pass the value with --env, or start the program that the .cmd file starts"
 
-// batchCommandLine returns the cmd.exe command line that passes args to a Windows batch
-// file as plain text. It builds everywhere, so that it is tested everywhere.
+// batchCommandLine returns the cmd.exe command line that passes args to a Windows batch file as plain
+// text. This file has no build tag, so that its tests run on every system.
 func batchCommandLine(script string, args []string) (string, error) {
 	words := make([]string, 0, len(args)+1)
 	for _, word := range append([]string{script}, args...) {
@@ -27,9 +27,10 @@ func batchCommandLine(script string, args []string) (string, error) {
 
 // quoteForBatch writes a word for two readers: cmd.exe, and then the program behind the shim.
 //
-// Programs agree only on \" for a quote; Go and C read "" differently. But to cmd.exe, \" opens or
-// closes quotes, so between a pair of them just one of the two readers is inside quotes. There,
-// a further quote switches to the one that needs it: the program for a space, cmd.exe for an operator.
+// The only spelling of a quote that all programs agree on is \"; Go and C read "" differently. But
+// cmd.exe takes \" as opening or closing quotes, so between a pair of them only one of the two readers
+// is inside quotes. There, an extra quote swaps which one is: the program must be inside quotes for a
+// space, and cmd.exe for an operator.
 func quoteForBatch(word string) string {
 	const plain = `ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_./:@`
 	if word != "" && strings.Trim(word, plain) == "" {
@@ -58,7 +59,8 @@ func quoteForBatch(word string) string {
 	return string(quoted)
 }
 
-// doubleBackslashes keeps those at the end of text from escaping the quote that comes next.
+// doubleBackslashes doubles the backslashes at the end of text, so that they do not escape the quote
+// that comes next.
 func doubleBackslashes(text []byte) []byte {
 	return append(text, text[len(bytes.TrimRight(text, `\`)):]...)
 }

@@ -31,11 +31,11 @@ type Command struct {
 	Dir        string        // empty is the bridge's own
 	Grace      time.Duration // after stdin is closed, and again after SIGTERM
 	MaxMessage int
-	Stderr     io.Writer // a file becomes the server's own; anything else must not block
+	Stderr     io.Writer // the server inherits a file directly; any other writer must not block
 	Stray      io.Writer // gets each line of stdout that is no message
 	Log        *slog.Logger
 	Trace      *trace.File     // optional
-	Name       string          // in a config file, or ""; it begins each line of stderr
+	Name       string          // the server's name in a config file, or ""; it begins each line of stderr
 	Load       *bridge.Load    // paces the reading of large responses
 	Abort      context.Context // once it ends, the tree is killed with no grace
 	Signals    *Signals        // optional
@@ -62,7 +62,7 @@ func (c Command) Find() (string, error) {
 	}
 	var cause error
 	for _, candidate := range candidates {
-		found, err := exec.LookPath(candidate) // which knows PATHEXT
+		found, err := exec.LookPath(candidate) // LookPath tries the extensions in PATHEXT
 		if err == nil {
 			return filepath.Abs(found)
 		}
@@ -82,8 +82,8 @@ func (c Command) Find() (string, error) {
 	return "", framing.Failf("start %s: %w", terminal.Quote(shown), innermost(cause)).WithHint("%s", hint)
 }
 
-// Program returns the program's name, fit to print. People put a whole command line there, keys
-// included, so it ends at the first blank or "=" that is not part of an existing path.
+// Program returns the program's name in a form that is safe to print. People put a whole command line there,
+// keys included, so the name is cut at the first blank or "=" that is not part of an existing path.
 func (c Command) Program() string {
 	name := c.Args[0]
 	existing := name
@@ -108,8 +108,8 @@ func innermost(err error) error {
 	return err
 }
 
-// onPath takes the server's own PATH, which --env may have set. Relative entries are
-// left out, as os/exec leaves them out.
+// onPath returns the places to look for name. path is the server's own PATH, which --env may have set.
+// Relative entries are left out, as os/exec leaves them out.
 func onPath(path, name string) (candidates []string) {
 	for _, dir := range filepath.SplitList(path) {
 		if filepath.IsAbs(dir) {

@@ -9,15 +9,15 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// Signals passes the signals of a server's only client on to its processes, so that the server can
-// tidy up as it would with no bridge. A nil *Signals passes on nothing.
+// Signals forwards the signals that a server's only client sends to the server's processes, so that
+// the server can tidy up as it would with no bridge. A nil *Signals forwards nothing.
 type Signals struct {
 	exited chan struct{} // closed once a signal has come and no process runs
 
 	mu         sync.Mutex
 	delays     map[*Process]time.Duration // by running process: how late it gets each signal
 	last       os.Signal                  // nil before the first
-	inputEnded time.Time                  // the client's; zero while that is open
+	inputEnded time.Time                  // when the client closed its input; zero until then
 }
 
 // NewSignals returns a Signals for a Command.
@@ -28,9 +28,9 @@ func NewSignals() *Signals {
 // Exited is closed once a signal has come and every process has exited.
 func (s *Signals) Exited() <-chan struct{} { return s.exited }
 
-// InputEnded notes that the client has closed its input. While calls are open the server's input is
-// kept open, so its time to save begins only at the first signal. Signals are then delayed by as
-// long as the client had waited.
+// InputEnded notes that the client has closed its input. While calls are open the bridge keeps the
+// server's input open, so the server can begin to save only at the first signal. To make up for that,
+// signals are delayed by as long as the client waited between closing its input and signalling.
 func (s *Signals) InputEnded() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,7 +55,7 @@ func (s *Signals) Send(signal os.Signal) {
 	s.noteExit()
 }
 
-// add also signals a process that started too late for Send.
+// add registers a running process. If a signal has already been sent, the process gets it now.
 func (s *Signals) add(p *Process) {
 	if s == nil {
 		return
@@ -78,7 +78,7 @@ func (s *Signals) remove(p *Process) {
 	s.noteExit()
 }
 
-// noteExit needs the lock.
+// noteExit closes exited if a signal has come and no process is left. The caller holds the lock.
 func (s *Signals) noteExit() {
 	if s.last != nil && len(s.delays) == 0 && !wait.IsClosed(s.exited) {
 		close(s.exited)
@@ -94,8 +94,9 @@ func (s *Signals) wereSent() bool {
 	return s.last != nil
 }
 
-// signal goes to the server alone, as a client's would: a wrapper such as npx passes it on, and
-// a second one makes many programs exit without saving. Windows can send only Ctrl+Break.
+// signal sends a signal to the server's own process, not to its tree, as a client would. A wrapper
+// such as npx passes it on, and a second signal makes many programs exit without saving. Windows can
+// send only Ctrl+Break.
 func (p *Process) signal(signal os.Signal) {
 	if runtime.GOOS == "windows" {
 		p.tree.terminate()

@@ -23,7 +23,7 @@ type tail struct {
 	kept []byte
 }
 
-// Write never fails: a server must not die of a stderr that is not its own.
+// Write never fails, because a server must not die when the bridge's stderr is broken.
 func (t *tail) Write(text []byte) (int, error) {
 	t.keep(text)
 	_, _ = t.next.Write(text)
@@ -49,7 +49,7 @@ func (t *tail) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// label begins the lines of one server among several.
+// label returns the prefix for a server's lines of output, or "" if the server has no name.
 func (c Command) label() string {
 	if c.Name == "" {
 		return ""
@@ -57,14 +57,14 @@ func (c Command) label() string {
 	return "[" + terminal.Escape(c.Name) + "] "
 }
 
-// maxHeldLine is how much of a line waits for its end. A longer one goes out in pieces.
+// maxHeldLine is how much of a line is buffered until its end comes. A longer line goes out in pieces.
 const maxHeldLine = 64 << 10
 
 // namedLines passes on whole lines, so that those of several servers do not mix.
 type namedLines struct {
 	next  io.Writer
 	label string
-	line  []byte // so far
+	line  []byte // the part of the current line that has come so far
 }
 
 func (n *namedLines) Write(text []byte) (int, error) {

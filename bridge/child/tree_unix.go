@@ -19,14 +19,15 @@ type tree struct {
 }
 
 func startTree(cmd *exec.Cmd, command Command) (*tree, error) {
-	// A new group in our own session would be stopped, in silence, when it read /dev/tty. In a new
-	// session it cannot open that, and says so, as it would under a desktop client.
+	// The server gets a new session, not just a new group. A background group in our own session would
+	// be stopped silently when it read /dev/tty. In a new session the server cannot open /dev/tty and
+	// reports that, as it would under a desktop client.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	dismiss, err := startWatchdog(cmd.Process.Pid, command.Grace)
-	if err != nil { // as in a container with no shell, which is no reason not to run
+	if err != nil { // as in a container with no shell; the server can run without a watchdog
 		command.Log.Warn("if the bridge is killed, this server will only see its input end", "cause", err)
 		dismiss = func() {}
 	}

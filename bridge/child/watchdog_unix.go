@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// watchdogScript does what Process.stop would have done. Its input ends when the bridge does, and
-// so does the server's. $1 is the process group, and $2 the grace in tenths of a second. It leaves
-// as soon as the group has gone, before the system could give that number to another.
+// watchdogScript stops the server's tree as Process.stop would have done. Its input ends when the
+// bridge dies, and so does the server's. $1 is the process group, and $2 the grace in tenths of a
+// second. It exits as soon as the group has gone, before the system could reuse the group's number.
 const watchdogScript = `read -r line
 for signal in TERM KILL; do
 	tenths=$2
@@ -29,11 +29,11 @@ done`
 func startWatchdog(group int, grace time.Duration) (dismiss func(), err error) {
 	const tenth = time.Second / 10
 	tenths := int((grace + tenth - 1) / tenth)
-	// Neither its name nor its session is ours, so what kills the bridge by either spares it.
+	// The watchdog has its own name and session, so it survives a kill of the bridge by name or by session.
 	shell := exec.Command("/bin/sh", "-c", watchdogScript, "watchdog", strconv.Itoa(group), strconv.Itoa(tenths))
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	shell.Dir, shell.Env = "/", []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
-	if _, err := shell.StdinPipe(); err != nil { // which shell keeps open until Wait
+	if _, err := shell.StdinPipe(); err != nil { // our end of the pipe stays open until Wait
 		return nil, err
 	}
 	if err := shell.Start(); err != nil {
