@@ -10,23 +10,24 @@ import (
 	"mcp-bridge/internal/bounded"
 )
 
-// This file has what a Pipe does about a server whose stdout is not just lines of JSON-RPC.
+// This file handles a server whose stdout holds more than lines of JSON-RPC.
 
 const (
-	// newlineWithin is how long the end of a line may trail the message on it.
+	// newlineWithin is how long to wait for the newline after a message.
 	newlineWithin = 2 * time.Second
 
-	// firstMessageWithin is when the log says that a server has not reacted. It is no error, since
-	// npx may download for a minute.
+	// firstMessageWithin is how long a server may be silent before the log warns of it. Silence is not
+	// an error, since npx may download for a minute.
 	firstMessageWithin = 10 * time.Second
 )
 
 var errContentLength = framing.Errorf(framing.CodeUnavailable, "the server frames its messages with Content-Length, as a language server does").
 	WithHint("an MCP stdio server writes each message on one line, ends it with a newline, and sends no headers")
 
-// salvage takes a line that is no message as a whole.
+// salvage handles a line that does not parse as a message.
 func (p *Pipe) salvage(line string, bad *framing.BadMessage, stray func(line string)) {
-	// Text that lacks its newline, such as "Loading...", has the next message on its line.
+	// If the server printed text with no newline, such as "Loading...", its next message is on the
+	// same line.
 	if text, object := framing.CutLastObject(line); text != "" && p.isAwaited(object) {
 		stray(text)
 		p.receive(object, stray)
@@ -40,8 +41,8 @@ func (p *Pipe) salvage(line string, bad *framing.BadMessage, stray func(line str
 	}
 }
 
-// isAwaited reports whether text is the response to an open call, be it broken. Any other message
-// that follows text is more likely quoted by it.
+// isAwaited reports whether text is the response to an open call, even a malformed one. Only such a
+// message is salvaged from the end of a line: any other is more likely quoted in a debug line.
 func (p *Pipe) isAwaited(text string) bool {
 	m, err := framing.Parse(text)
 	if bad, isBad := errors.AsType[*framing.BadMessage](err); isBad {
@@ -59,15 +60,17 @@ func keyOf(m framing.Message) bounded.Key {
 	return bounded.KeyOf(string(framing.JSON(m.String()).Canonical()))
 }
 
-// endsInContentLength also matches a header that follows the unended body before it.
+// endsInContentLength reports whether line ends in a Content-Length header. The header need not begin
+// the line, since it may follow a body that had no newline.
 func endsInContentLength(line string) bool {
 	const header = "content-length:"
 	name := strings.TrimRight(line, "0123456789 ")
 	return strings.EqualFold(name[max(0, len(name)-len(header)):], header)
 }
 
-// readBody reads the line after headers that hold a Content-Length. They may be a dump of HTTP, or
-// stand before a proper line, so it ends the conversation only if a message follows that has no end.
+// readBody reads the line after headers that hold a Content-Length. Such headers may be only a dump of
+// HTTP, or come before a proper line. So readBody ends the conversation only if a message follows that
+// has no newline.
 func (p *Pipe) readBody(lines *framing.LineReader) (string, error) {
 	start := lines.Peek()
 	if !strings.HasPrefix(start, "{") || !strings.Contains(start, `"jsonrpc"`) {
@@ -86,7 +89,8 @@ func (p *Pipe) readBody(lines *framing.LineReader) (string, error) {
 	return line, err
 }
 
-// warnIfSilent names the faults that look just like a slow start.
+// warnIfSilent logs a warning if the server has not answered yet. It names the faults that look just
+// like a slow start.
 func (p *Pipe) warnIfSilent() {
 	if !p.HasSpoken() && p.Life().Err() == nil {
 		p.log.Warn("the server has not answered yet", "hint", "it may still be starting; "+

@@ -29,8 +29,8 @@ type queuedLine struct {
 	message io.WriterTo
 	done    func() // optional; called once the line is in the pipe, or dropped
 	err     error  // set before that, if it is dropped
-	taken   bool   // by the writer, and so perhaps seen by the reader
-	offset  int64  // in the pipe, once it is taken
+	taken   bool   // the writer has taken the line, so the reader may have seen it
+	offset  int64  // where the line begins in the pipe, once it is taken
 
 	// reservedUntil is set while the line has its place in the queue, but no message yet.
 	reservedUntil time.Time
@@ -84,7 +84,7 @@ func (o *outbox) reserve(line *queuedLine) {
 	}
 }
 
-// fill is put, at line's place if that is reserved.
+// fill queues message like put, but at line's place if that is reserved.
 func (o *outbox) fill(line *queuedLine, message io.WriterTo, done func()) {
 	o.mu.Lock()
 	line.settled = true
@@ -112,7 +112,7 @@ func (o *outbox) send(ctx context.Context, message io.WriterTo) error {
 	return line.err
 }
 
-// withdraw reports true if none of the line was written, or will be.
+// withdraw takes line out of the queue. It reports true if none of the line was written, or will be.
 func (o *outbox) withdraw(line *queuedLine) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

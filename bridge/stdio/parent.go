@@ -9,17 +9,18 @@ import (
 )
 
 const (
-	// launcherExitsWithin is how long after the first message a parent may still be a launcher,
-	// which exits while the client that started it goes on.
+	// launcherExitsWithin is how long after the first message we wait before we take our parent for
+	// the client. Until then the parent may be a launcher, which exits while the client that started
+	// it keeps running.
 	launcherExitsWithin = time.Second
 
-	// lookEvery is the pace of looking for our parent, and for a reader of stdout.
+	// lookEvery is how often we check that our parent is alive, and that stdout has a reader.
 	lookEvery = time.Second
 )
 
-// A parentWatch finds the death of the client that started us. Our input does not end then if another
-// process has inherited the pipe, and a server that watches its own parent sees only us.
-// A nil *parentWatch does nothing.
+// A parentWatch detects the death of the client that started us. Our input does not end at that death
+// if another process has inherited the pipe, and a server that watches its own parent sees only us. A
+// nil *parentWatch does nothing.
 type parentWatch struct {
 	life         context.Context
 	died         func()
@@ -33,14 +34,15 @@ func (w *parentWatch) clientSpoke() {
 	}
 }
 
-// begin takes our present parent for the client. It is called before each response, too.
+// begin starts to watch our present parent, as the client. It is called after launcherExitsWithin and
+// before each response, and only the first call counts.
 func (w *parentWatch) begin() {
 	if w == nil {
 		return
 	}
 	w.begun.Do(func() {
 		isAlive := findParent()
-		go func() { // life owns it
+		go func() { // it ends with w.life
 			if awaitFalse(w.life, isAlive) == nil {
 				w.died()
 			}

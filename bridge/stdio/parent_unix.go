@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// findParent returns a test of whether our present parent still runs. An orphan gets a new one.
+// findParent returns a test of whether our present parent still runs. When a parent dies, its children
+// get a new one.
 func findParent() (isAlive func() bool) {
 	parent := os.Getppid()
 	return func() bool { return os.Getppid() == parent }

@@ -16,7 +16,8 @@ const (
 	minSpilled        = 32 << 10
 )
 
-// keep counts resp against the Load until written is called, and returns it in the form in which it waits.
+// keep counts resp against the Load until written is called. It returns what to queue for the client:
+// resp itself, or a temporary file that holds it.
 func (c *Client) keep(resp framing.Message) (_ io.WriterTo, written func()) {
 	size := resp.Len() + framing.Overhead
 	release := c.Load.Hold(size)

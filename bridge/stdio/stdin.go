@@ -7,10 +7,11 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// Stdin is the process's own.
+// Stdin is the standard input of this process.
 type Stdin struct {
 	io.Reader
-	// Polled says that a read holds no thread, as on a pipe or a socket: see [wait.Blocking] for why.
+	// Polled says that a waiting read does not occupy a thread, as on a pipe or a socket.
+	// [wait.Blocking] explains why that matters.
 	Polled bool
 	// Interrupt ends a read that is waiting, if it is Polled.
 	Interrupt func()

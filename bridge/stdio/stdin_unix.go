@@ -18,7 +18,7 @@ import (
 //
 // O_NONBLOCK would be the usual way. But that flag is shared with whoever else has our stdin: a
 // parent, or our own stdout where both are one socket. They do not expect it, and after a SIGKILL
-// nobody would clear it. So it is set only for the moment in which os.NewFile looks for it.
+// nobody would clear it. So the flag is set only while os.NewFile checks for it.
 func pollStdin() (in io.Reader, interrupt func()) {
 	flags, err := unix.FcntlInt(0, unix.F_GETFL, 0)
 	if err != nil || !stdinIsPollable() {
@@ -39,8 +39,9 @@ func pollStdin() (in io.Reader, interrupt func()) {
 	return polledFile{conn}, func() { _ = file.SetReadDeadline(time.Now()) }
 }
 
-// stdinIsPollable leaves out a terminal, whose flags are the shell's and are never touched. On macOS
-// it leaves out pipes too: a named one looks the same, and kqueue misses its end (Go issue 24164).
+// stdinIsPollable reports whether stdin can go into the poller. A terminal cannot, since its flags are
+// the shell's and are never touched. Nor can a pipe on macOS: it cannot be told from a named pipe,
+// whose end kqueue misses (Go issue 24164).
 func stdinIsPollable() bool {
 	info, err := os.Stdin.Stat()
 	if err != nil {
@@ -50,7 +51,8 @@ func stdinIsPollable() bool {
 	return kind == fs.ModeSocket || kind == fs.ModeNamedPipe && runtime.GOOS == "linux"
 }
 
-// A polledFile is in the poller though its reads may block, so it reads only once there is input.
+// A polledFile waits in the poller although its descriptor is in blocking mode, so it reads only once
+// there is input.
 type polledFile struct{ conn syscall.RawConn }
 
 func (f polledFile) Read(p []byte) (n int, err error) {
