@@ -24,7 +24,7 @@ func TestEntriesInTheManual(t *testing.T) {
 	t.Setenv("MCP_BRIDGE_TOKEN", kit.Token)
 	t.Setenv("PATH", filepath.Dir(kit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"))
 	fill := strings.NewReplacer("http://127.0.0.1:8808/mcp", served.URL, "https://mcp.example.com/mcp", remote.URL,
-		`"npx", "-y", "@modelcontextprotocol/server-memory"`, kit.Quote(kit.Example(t)), `"--shared", `, "", // whose background would outlive the test
+		`"npx", "-y", "@modelcontextprotocol/server-memory"`, kit.Quote(kit.Example(t)),
 		`"/usr/local/bin/mcp-bridge"`, kit.Quote(kit.Binary(t)))
 	isConfig := regexp.MustCompile(`"mcpServers"|"servers"|\[mcp_servers`)
 	fileName := regexp.MustCompile(`\.mcp\.json|claude_desktop_config\.json|\.(cursor|vscode)/mcp\.json`)
@@ -121,7 +121,7 @@ func TestFirstCallInTheReadme(t *testing.T) {
 		cmd.Dir, cmd.Env = kit.Root(), append(kit.Command(t).Env, "PATH="+filepath.Dir(kit.Binary(t))+":"+os.Getenv("PATH"))
 		return kit.Launch(t, cmd)
 	}
-	serve := shell(strings.Replace(kit.BlockAfter(t, "README.md", "To develop a server"), "serve", "serve --port 0", 1))
+	serve := shell(strings.Replace(kit.BlockAfter(t, "README.md", "To wrap a server"), "serve", "serve --port 0", 1))
 	serve.AwaitStderr("/mcp")
 	url := regexp.MustCompile(`http://\S+`).FindString(serve.Stderr())
 	call := shell(strings.Replace(kit.BlockAfter(t, "README.md", "Call it from another terminal"), "http://127.0.0.1:8808/mcp", url, 1))
