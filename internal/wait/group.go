@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// A Group owns goroutines. It is the context that tells them to end.
+// A Group owns goroutines, and is also the context that tells them to end.
 type Group struct {
 	context.Context
 	end     context.CancelCauseFunc

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// A Signal is an event that comes again and again. Its zero value is ready. On nil, Next never ends.
+// A Signal is an event that can happen repeatedly. Its zero value is ready. A nil Signal never fires.
 type Signal struct {
 	mu   sync.Mutex
 	next context.Context

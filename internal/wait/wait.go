@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	// Steady is how long something must have lasted for its end not to be part of a loop.
+	// Steady is how long an attempt must last to count as having worked. One that ends sooner may be
+	// part of a loop of failures.
 	Steady = 10 * time.Second
 
-	// longestPause is between attempts that no caller waits for.
+	// longestPause is the longest pause between attempts that no caller waits for.
 	longestPause = 15 * time.Second
 )
 
