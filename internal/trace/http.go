@@ -12,8 +12,8 @@ import (
 	"mcp-bridge/internal/bounded"
 )
 
-// maxSessions bounds the memory for sessions, most of which end without a word. Past it, those
-// that are still in use get a new number for each request.
+// maxSessions bounds how many sessions are remembered, since most end without a DELETE. A session that
+// was forgotten but is still in use gets a new number for each request.
 const maxSessions = 1 << 14
 
 // forRequest returns c for one HTTP request and its reply.
@@ -41,8 +41,8 @@ type mark struct {
 	secrets []string
 }
 
-// Mark makes the HTTP requests under ctx part of c. [File.Transport] traces no others.
-// secrets gives those that all of them hold, beside a token and cookies.
+// Mark makes the HTTP requests under ctx part of c. [File.Transport] traces no others. secrets returns
+// the secrets that all those requests carry, other than a token and cookies.
 func (c *Conversation) Mark(ctx context.Context, secrets func() []string) context.Context {
 	if c == nil {
 		return ctx
@@ -50,8 +50,8 @@ func (c *Conversation) Mark(ctx context.Context, secrets func() []string) contex
 	return context.WithValue(ctx, markKey{}, mark{c, secrets()})
 }
 
-// Transport traces the marked requests that go through next. It belongs beneath the sign-in, where
-// each 401 and each repeat shows; the sign-in's own requests have no mark.
+// Transport traces the marked requests that go through next. It must be below the sign-in, so that it
+// sees each 401 and each repeat. The sign-in's own requests have no mark.
 func (f *File) Transport(next http.RoundTripper) http.RoundTripper {
 	if f == nil {
 		return next
@@ -70,7 +70,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	m.hide(req, nil)
 	sent := line{Conversation: c, outgoing: true}
 	if req.GetBody != nil {
-		body, _ := req.GetBody() // ours are in memory
+		body, _ := req.GetBody() // our bodies are in memory, so this cannot fail
 		var text strings.Builder
 		_, _ = io.Copy(&text, body)
 		sent.text = text.String()
@@ -81,7 +81,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.file.add(line{Conversation: c, failure: err.Error()})
 		return nil, err
 	}
-	m.hide(resp.Request, resp.Cookies()) // that request has gained the earlier cookies
+	m.hide(resp.Request, resp.Cookies()) // resp.Request also has the cookies that next added
 	resp.Body = &tappedReader{resp.Body, c.reply(resp.StatusCode, resp.Header, false)}
 	return resp, nil
 }
@@ -95,7 +95,8 @@ func (m mark) hide(req *http.Request, newCookies []*http.Cookie) {
 	m.file.Hide(secrets...)
 }
 
-// Handler traces the requests to next. Of one that next refuses unread, only the reply shows.
+// Handler traces the requests to next. If next refuses a request without reading it, only the reply is
+// traced.
 func (f *File) Handler(next http.Handler) http.Handler {
 	if f == nil {
 		return next
@@ -116,7 +117,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := conversation.forRequest(r.Method)
 	request := &tap{line: line{Conversation: c}, length: r.ContentLength}
-	traced := r.WithContext(r.Context()) // a copy, since net/http knows its own kind of body
+	traced := r.WithContext(r.Context()) // a copy, since net/http relies on the type of the original's Body
 	traced.Body = &tappedReader{r.Body, request}
 	reply := &tappedResponse{ResponseWriter: w}
 	reply.begin = func(status int) *tap {

@@ -29,10 +29,10 @@ type line struct {
 	Conversation
 	time     time.Time
 	outgoing bool     // from the bridge
-	text     string   // as it crossed
-	size     int      // of all of the text, if that was cut short
+	text     string   // as it crossed the wire
+	size     int      // the full size of the text, if it was cut short
 	failure  string   // why an HTTP request has no status
-	secrets  []string // those known at the time
+	secrets  []string // the secrets that were known at the time
 }
 
 // format runs in the writer's goroutine, so no call waits for it.

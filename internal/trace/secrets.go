@@ -9,17 +9,19 @@ import (
 )
 
 const (
-	// A shorter secret would match payloads by chance, so it is masked only in a refusal.
+	// shortestSecret is the shortest secret that is masked everywhere. A shorter one would match
+	// payloads by chance, so it is masked only in a refusal.
 	shortestSecret = 8
 
-	// olderSecrets is how many are remembered beside the latest request's. Cookies can change with each.
+	// olderSecrets is how many secrets are remembered beside those of the latest request. It is
+	// bounded because cookies can change with each request.
 	olderSecrets = 64
 )
 
 // secrets are the credentials of ours that the other side has seen, and so might quote.
 type secrets struct {
 	mu    sync.Mutex
-	words []string // replaced, never changed: lines share it
+	words []string // replaced but never modified, because queued lines share the slice
 }
 
 func (s *secrets) current() []string {

@@ -13,7 +13,7 @@ import (
 type Conversation struct {
 	file   *File
 	peer   string // "client" or "server"
-	name   string // the server's in a config file, or ""
+	name   string // the server's name in a config file, or ""
 	number int64
 
 	// Over HTTP, each request has a copy with these filled in.
@@ -63,13 +63,13 @@ const (
 
 // A tap takes a copy of a stream in pieces of any size, and adds a line for each message.
 type tap struct {
-	line   line // what those have in common
+	line   line // the fields that all its lines share
 	cut    cutting
-	length int64 // of a body, if that is known: its reader need not go on to the end of the stream
+	length int64 // the length of a body, if known; its reader may stop there, before EOF
 
 	mu      sync.Mutex // a body can be closed while it is being read
 	pending []byte     // of the current message, up to about the limit
-	size    int        // of all of it
+	size    int        // the full size of the current message
 	inLine  bool       // the current line of an event is not blank
 }
 
@@ -91,7 +91,7 @@ func (t *tap) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// end is for a message that lacks its ending.
+// end traces what is pending, for a message whose terminator never came.
 func (t *tap) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -109,7 +109,7 @@ func (t *tap) flush() {
 		events := framing.NewEventReader(strings.NewReader(text+"\n\n"), size)
 		defer events.Release()
 		for event, err := events.Next(); err == nil; event, err = events.Next() {
-			if event.Type != "endpoint" { // which is a URL, with the session's key in it
+			if event.Type != "endpoint" { // an endpoint's data is a URL with the session's key in it
 				l.text = event.Data
 				l.file.add(l)
 			}

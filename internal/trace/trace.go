@@ -57,7 +57,7 @@ func Open(path string, maxMessage int, log *slog.Logger) (*File, error) {
 		return nil, framing.Wrap(err).WithHint("--trace needs a folder that exists and that you can write to")
 	}
 	if info, err := out.Stat(); err == nil && info.Mode().IsRegular() {
-		if err := out.Chmod(0o600); err != nil { // it may have been made by touch, for tail
+		if err := out.Chmod(0o600); err != nil { // the user may have created it with touch, in order to tail it
 			_ = out.Close()
 			return nil, framing.Wrap(err).WithHint("a trace holds payloads, so --trace needs a file of your own")
 		}
@@ -67,7 +67,8 @@ func Open(path string, maxMessage int, log *slog.Logger) (*File, error) {
 	return f, nil
 }
 
-// holdsOtherText saves the server's source from a --trace whose FILE was forgotten.
+// holdsOtherText reports whether path is a file with something other than a trace in it. If the user
+// forgets FILE, --trace takes the next argument, which may be the server's source.
 func holdsOtherText(path string) bool {
 	info, err := os.Lstat(path)
 	if err != nil || !info.Mode().IsRegular() {
@@ -98,7 +99,7 @@ func (f *File) Close() {
 	}
 }
 
-// add never blocks.
+// add queues a line, or drops it if the queue is full. It never blocks.
 func (f *File) add(l line) {
 	l.time, l.secrets = time.Now(), f.secrets.current()
 	if f.queued.Load() < maxQueuedBytes {
@@ -117,8 +118,8 @@ func (f *File) drop(cause any) {
 	f.warning.Do(func() { f.log.Warn("the trace is losing lines; calls go on", "cause", cause) })
 }
 
-// write makes one system call for each line, which is what keeps copies that share the file from
-// tearing each other's lines.
+// write writes the queued lines. It makes one system call for each, so that processes which share the
+// file do not tear each other's lines.
 func (f *File) write() {
 	defer close(f.closed)
 	defer f.out.Close()
