@@ -6,19 +6,19 @@ import (
 	"time"
 )
 
-// workerRest is how long spare workers are kept.
-const workerRest = 100 * time.Millisecond
+// spareLifetime is how long spare workers are kept.
+const spareLifetime = 100 * time.Millisecond
 
-// A Pool runs calls in goroutines that have just run others. A new goroutine copies its
-// stack several times on the way down, which costs as much as the bridge's own work on a
-// small call. The zero value is ready, and leaves nothing behind soon after the last call.
+// A Pool runs calls in reused goroutines. A new goroutine copies its stack several times as that
+// grows, which costs as much as the bridge's own work on a small call. The zero value is ready, and
+// its goroutines exit soon after the last call.
 type Pool struct {
 	running sync.WaitGroup // the workers
 
 	mu         sync.Mutex
-	spare      []chan func() // on each, a worker waits for its next call
+	spare      []chan func() // one for each idle worker, which waits there for its next call
 	dismissing bool          // a timer will run dismiss
-	closed     bool          // a worker ends with its call
+	closed     bool          // workers exit once their call returns
 }
 
 // Go runs call without waiting for it.
@@ -51,7 +51,7 @@ func (p *Pool) work(call func()) {
 	}
 }
 
-// rest makes a worker spare. Closing next ends it.
+// rest adds a worker to the spares. It then waits on next, and exits if that is closed.
 func (p *Pool) rest(next chan func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,7 +62,7 @@ func (p *Pool) rest(next chan func()) {
 	p.spare = append(p.spare, next)
 	if !p.dismissing {
 		p.dismissing = true
-		time.AfterFunc(workerRest, p.dismiss)
+		time.AfterFunc(spareLifetime, p.dismiss)
 	}
 }
 

@@ -13,14 +13,14 @@ func TestCloseWaitsForBusyWorkersAndEndsSpareOnes(t *testing.T) {
 		var pool Pool
 		var finished atomic.Bool
 		pool.Go(func() {
-			time.Sleep(workerRest / 2)
+			time.Sleep(spareLifetime / 2)
 			finished.Store(true)
 		})
 		pool.Go(func() {})
 		synctest.Wait()
 		began := time.Now()
 		pool.Close()
-		if took := time.Since(began); !finished.Load() || took != workerRest/2 {
+		if took := time.Since(began); !finished.Load() || took != spareLifetime/2 {
 			t.Errorf("Close returned after %v; the call had finished: %v", took, finished.Load())
 		}
 	})
