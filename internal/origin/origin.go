@@ -15,7 +15,7 @@ func Of(u *url.URL) string {
 	return u.Scheme + "://" + strings.TrimSuffix(host, defaultPorts[u.Scheme])
 }
 
-// lowerASCII leaves other letters alone: Unicode lowers İ to i, but DNS gets another name for it.
+// lowerASCII lowers only ASCII letters. Unicode lowers İ to i, but in DNS those give different names.
 func lowerASCII(r rune) rune {
 	if 'A' <= r && r <= 'Z' {
 		return r + 'a' - 'A'
