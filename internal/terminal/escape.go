@@ -20,8 +20,9 @@ func EscapeOutput(line string) string {
 	return escapeUnless(func(r rune) bool { return strconv.IsGraphic(r) || r == '\t' }, line)
 }
 
-// EscapeJSON is Escape for JSON text, which keeps its meaning. JSON itself only forbids the ASCII controls
-// below the space, so a string may hold others, and direction overrides.
+// EscapeJSON is like Escape, but uses JSON's escapes, so that JSON text keeps its meaning. JSON itself
+// forbids only the ASCII controls below the space, so a string may hold other controls, and direction
+// overrides.
 func EscapeJSON(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {
