@@ -50,8 +50,8 @@ func (w Words) Mask(text string) string {
 	if quoted == nil {
 		return text
 	}
-	slices.SortFunc(quoted, func(a, b string) int { return len(b) - len(a) }) // or a part would break up the whole
-	pairs := []string{Placeholder, Placeholder}                               // a text may be masked twice
+	slices.SortFunc(quoted, func(a, b string) int { return len(b) - len(a) }) // longest first, so that a part does not break up the whole
+	pairs := []string{Placeholder, Placeholder}                               // an earlier mask stays as it is
 	for _, word := range quoted {
 		pairs = append(pairs, word, Placeholder)
 	}
