@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	largeMessage = 256 << 10 // sets off a trim by itself
-	hugeMessage  = 4 << 20   // is worth a collection before it is allocated
-	// worthTrimming is the garbage that outweighs what the collector itself needs, once it has run.
+	largeMessage = 256 << 10 // a message of this size triggers a trim by itself
+	hugeMessage  = 4 << 20   // a message of this size is worth a collection before it is allocated
+	// worthTrimming is the least garbage that is worth a trim. Less would not outweigh the memory that
+	// the collector itself needs once it has run.
 	worthTrimming = 2 << 20
 	headroomSize  = 6 << 20
 	trimAfter     = 3 * time.Second
@@ -25,8 +26,9 @@ var (
 	garbage    atomic.Int64 // bytes since trimTimer was set, roughly
 	largeBytes atomic.Int64 // of large messages that the collector has not freed
 
-	// headroom counts as live while messages flow, so a small heap is not collected a hundred times a
-	// second. Nothing touches it. A higher GOGC would do the same, but multiply a large heap too.
+	// headroom is ballast: it counts as live heap while messages flow, so that a small heap is not
+	// collected a hundred times a second. Its pages are never touched. A higher GOGC would do the
+	// same, but would multiply a large heap too.
 	headroom atomic.Pointer[[headroomSize]byte]
 )
 
@@ -35,7 +37,8 @@ func init() {
 	trimTimer.Stop()
 }
 
-// TrimSoon gives memory back after a pause. It is for work that leaves much garbage, and is no message.
+// TrimSoon gives memory back after a pause. Call it after work other than a message that leaves much
+// garbage.
 func TrimSoon() { trimTimer.Reset(trimAfter) }
 
 // CountGarbage notes the bytes that a message leaves behind. Memory goes back to the system soon
@@ -47,7 +50,7 @@ func CountGarbage(size int) {
 		return
 	}
 	garbage.Store(0)
-	flowing := trimTimer.Reset(trimAfter) // it was set less than that long ago
+	flowing := trimTimer.Reset(trimAfter) // true if the timer was still running
 	if flowing && !large && headroom.Load() == nil {
 		headroom.Store(new([headroomSize]byte))
 	}
@@ -68,7 +71,8 @@ func Allocate(size int, build func() []byte) []byte {
 	return text
 }
 
-// trimHeap comes back while messages are in use, since nothing announces the end of their calls.
+// trimHeap gives free memory back to the system. It repeats while large messages are still in use,
+// since nothing announces the end of their calls.
 func trimHeap() {
 	headroom.Store(nil)
 	runtime.GC() // a pool lets go of its buffers only at the second collection
