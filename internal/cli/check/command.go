@@ -18,7 +18,7 @@ import (
 func (e entry) checkCommand() {
 	dir, command := e.launch.Dir, e.launch.Argv[0]
 	if clientconfig.HoldsVariable(dir) || clientconfig.HoldsVariable(command) {
-		return // that is a finding already
+		return // the unexpanded variable has been reported already
 	}
 	if info, err := os.Stat(dir); dir != "" && (err != nil || !info.IsDir()) {
 		e.add(errorIf(e.launch.DirKnown), "missing-path", e.Dir, fmt.Sprintf("there is no folder %q", dir), `create it, or correct "cwd"`)
@@ -64,7 +64,7 @@ func (e entry) isPlaceKnown() bool {
 
 // find returns the program that the client would start, or "".
 func (e entry) find(command string) string {
-	found, _ := child.Command{Args: []string{command}, Env: e.launch.Env, Dir: e.launch.Dir}.Find() // its hints are for the command line
+	found, _ := child.Command{Args: []string{command}, Env: e.launch.Env, Dir: e.launch.Dir}.Find() // the error's hints suit a command line, not a config file
 	return found
 }
 
@@ -85,7 +85,7 @@ var (
 // checkArgs finds words that were meant as several arguments.
 func (e entry) checkArgs() {
 	if e.isOwn() {
-		return // our own parser knows better
+		return // checkOwnEntry runs our real parser on them
 	}
 	launcher := slices.Contains([]string{"npx", "bunx", "pnpm", "uvx", "uv", "docker"}, programName(e.Command.Text))
 	previous := ""

@@ -73,7 +73,7 @@ func (c Files) CheckAll(dir string) {
 	}
 }
 
-// readable returns nil, once it has reported why a file could not be read.
+// readable returns f. If the file could not be read, it reports why, and returns nil.
 func (c Files) readable(f *clientconfig.File, err error) *clientconfig.File {
 	if fault, ok := errors.AsType[*clientconfig.Fault](err); ok {
 		fix := fault.Fix
@@ -124,7 +124,8 @@ func severityOf(fault *clientconfig.Fault) Severity {
 	return Warning
 }
 
-// errorIf is the severity of a finding that rests on a rule which may not be the client's.
+// errorIf returns Error if the client is confirmed to have the rule that a finding rests on, and
+// otherwise Warning.
 func errorIf(confirmed bool) Severity {
 	if confirmed {
 		return Error
@@ -199,7 +200,8 @@ func (e entry) secretFix(v clientconfig.Value) string {
 	return client.Name + " has no variables, so keep this file private, or run the server through mcp-bridge connect --env-file FILE"
 }
 
-// checkType reports whether the client takes the entry's type, for all that is known.
+// checkType reports whether the client accepts the entry's type, as far as is known, and adds a
+// finding if it does not.
 func (e entry) checkType(types []string, code, key string) bool {
 	if types == nil || e.file.Guessed || slices.Contains(types, e.Type.Text) {
 		return true

@@ -64,7 +64,7 @@ var otherSwitches = []string{
 	"--ipv4", "--keep-alive", "--disable-cookies", "--use-id-token", "--skip-issuer-metadata-validation", "--no-verify-ssl",
 }
 
-// translate takes over the other bridge's arguments.
+// translate converts the other bridge's arguments to those of connect.
 func (r *replacement) translate(args []string) {
 	for i := 0; i < len(args); i++ {
 		flag, value, joined := strings.Cut(args[i], "=")
@@ -102,8 +102,8 @@ func (r *replacement) positional(arg string) {
 
 var startsWithVariable = lazy(`^(\$|\{env:)`)
 
-// option reports whether it has taken over a flag with a value. A client's secret keeps its
-// flag: from MCP_BRIDGE_CLIENT_SECRET it would be sent only with --issuer, which the entry does not name.
+// option converts a flag that has a value, and reports whether it could. A client secret is still passed by
+// flag: one from MCP_BRIDGE_CLIENT_SECRET would be sent only with --issuer, which the entry does not name.
 func (r *replacement) option(flag, value string) (ok bool) {
 	switch flag {
 	case "--sse", "--streamableHttp":

@@ -20,8 +20,9 @@ func (e entry) isOwn() bool {
 	return program == e.Self || strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "mcp-bridge"
 }
 
-// checkOwnEntry has our own flag parser judge an entry that runs this program. A variable with no
-// value here may have one for the client, so only a failure that no value would mend counts.
+// checkOwnEntry runs our own flag parser on an entry that runs this program. A variable with no value
+// here may have one for the client. So the entry is parsed with two different stand-ins, and a failure
+// counts only if it is the same for both.
 func (e entry) checkOwnEntry() {
 	if !e.isOwn() {
 		return
@@ -44,7 +45,8 @@ func (e entry) checkOwnEntry() {
 
 const keyInVariable = "mcp-bridge takes --env NAME, --env-file FILE, and ${NAME} for a variable that only the entry or that file sets"
 
-// checkKeysInArguments finds a variable for a key that the client fills in before it starts us.
+// checkKeysInArguments warns of an argument that names a variable with a key in it. The client fills
+// that in before it starts us, so the list of processes shows the key.
 func (e entry) checkKeysInArguments() {
 	options := e.Options
 	options.StandIn = "1"
@@ -76,7 +78,7 @@ func (e entry) parseWith(standIn string) error {
 	options := e.Options
 	options.StandIn = standIn
 	launch := e.Resolve(options)
-	var perhaps []string // what connect may inherit; the entry's own come later, and win
+	var perhaps []string // variables that connect may inherit; the entry's own come later, and win
 	for _, match := range namedByUs().FindAllStringSubmatch(strings.Join(launch.Argv, "\x00"), -1) {
 		if name := match[1] + match[2]; e.file.Client.MayPass(name) {
 			perhaps = append(perhaps, name+"="+standIn)
@@ -85,8 +87,8 @@ func (e entry) parseWith(standIn string) error {
 	return e.Parse(launch.Argv[1:], slices.Concat(perhaps, launch.Env), launch.Dir)
 }
 
-// conceal masks a quoted value that may be a secret: one from a variable, or a word that stands
-// where it should not.
+// conceal masks each argument that message quotes, if it may be a secret: if it came from a variable,
+// or is not a plain word.
 func (e entry) conceal(message string) string {
 	return Redact(jsonString().ReplaceAllStringFunc(message, func(literal string) string {
 		text, _ := strconv.Unquote(literal) // if it is no Go string, it is none of the arguments

@@ -11,7 +11,8 @@ import (
 	"mcp-bridge/internal/cli/clientconfig"
 )
 
-// A serverCommand is the command that runs an entry's server, also if that follows the "--" of connect.
+// A serverCommand is the command that runs an entry's server. In an entry that runs connect, it is
+// what follows the "--".
 type serverCommand struct {
 	program string // as programName gives it
 	args    []argument
@@ -21,7 +22,7 @@ type serverCommand struct {
 type argument struct {
 	text    string // with its variables filled in
 	written clientconfig.Value
-	number  int // among the entry's, from 1
+	number  int // its position among the entry's arguments, from 1
 }
 
 func (e entry) serverCommand() serverCommand {
@@ -91,7 +92,7 @@ func (e entry) checkPaths(c serverCommand) {
 	}
 }
 
-// isFullPath is also true of one that was written for another system.
+// isFullPath reports whether path is absolute, on this system or on another.
 func isFullPath(path string) bool {
 	return filepath.IsAbs(path) || strings.HasPrefix(path, "/") || windowsDrive().MatchString(path)
 }

@@ -16,7 +16,8 @@ var (
 	cmdWithMore   = lazy(`^/[cC] +\S`)
 )
 
-// checkWindowsPitfalls reports whether it found one, which then explains the command's other faults.
+// checkWindowsPitfalls looks for mistakes that are common on Windows, and reports whether it found
+// one. Such a mistake explains the command's other faults.
 func (e entry) checkWindowsPitfalls() bool {
 	before := e.Report.Count(Error)
 	e.checkBackslashes()

@@ -9,8 +9,8 @@ import (
 	"mcp-bridge/internal/cli/clientconfig"
 )
 
-// A replacement is an entry that does with connect what another entry did. It holds no value
-// that was written out in a header or in env, whatever that looks like.
+// A replacement is an entry that uses connect to do what another entry did. It never copies a literal
+// value from a header or from env, whether or not that looks like a secret.
 type replacement struct {
 	entry entry
 	url   string
@@ -49,8 +49,9 @@ func (e entry) remote() *replacement {
 	return r
 }
 
-// viaEnv gives the entry a variable with this value, and returns the argument that names it. The
-// client leaves that alone, since the variable is not its own, so the list of processes shows no key.
+// viaEnv adds a variable with this value to the entry's env, and returns an argument that names it.
+// The client does not expand that argument, since the variable is not in its own environment, so the
+// list of processes shows no key.
 func (r *replacement) viaEnv(variable, value string) string {
 	r.env[variable] = value
 	return "${" + variable + "}"
@@ -82,13 +83,13 @@ func (r *replacement) clientSecret(value string) {
 func (r *replacement) setURL(address string) {
 	r.url = redactURL(address)
 	clientFillsIn := r.entry.ClientFillsIn(address)
-	leftToUs := clientconfig.HoldsVariable(r.url) && !clientFillsIn // connect fills in none within a variable's value
+	leftToUs := clientconfig.HoldsVariable(r.url) && !clientFillsIn // connect does not expand a variable inside another's value
 	if clientFillsIn || strings.Contains(r.url, mask) && !leftToUs {
 		r.url = r.viaEnv("MCP_BRIDGE_URL", r.url)
 	}
 }
 
-// offer makes the entry the fix of a finding.
+// offer suggests the replacement as the fix of a finding.
 func (r *replacement) offer(f *Finding) {
 	f.Fix, f.Detail = f.Fix+"use this entry", r.String()
 	if strings.Contains(f.Detail, mask) {
@@ -99,7 +100,7 @@ func (r *replacement) offer(f *Finding) {
 	}
 }
 
-// A writtenEntry has the keys of every client. Each leaves the others' empty.
+// A writtenEntry has the keys of every client. Those that a client does not use stay empty.
 type writtenEntry struct {
 	Type        string            `json:"type,omitempty" toml:"-"`
 	Command     any               `json:"command" toml:"command"` // a string, or a list with the arguments

@@ -12,12 +12,12 @@ import (
 // mask stands for a secret in whatever is printed.
 const mask = secret.Placeholder
 
-// lazy keeps a pattern's cost out of the start of serve and connect.
+// lazy compiles pattern at its first use, so that serve and connect do not pay for it at start.
 func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// reference matches a variable, unless it has a default, which is a written value.
+// reference matches a variable that has no default. A default is a literal value, and could be a secret.
 const reference = `(\$\{[^}:]*(:[^-}][^}]*|:-)?\}|\{(env|file):[^}]*\}|\$env:\w+|(?-i:\$[A-Z][A-Z_]*[A-Z0-9_]?\b))`
 
 // braced matches a variable that may hold a slash, at which a URL is not to be cut.
@@ -38,8 +38,8 @@ var (
 	randomRun   = lazy(`\b[[:alnum:]]{24,}\b`)
 )
 
-// redact masks the secrets in the value of a variable, header or flag with this name.
-// It goes by names and shapes, so check also prints as few values as it can.
+// redact masks the secrets in the value of a variable, header or flag with this name. It can only
+// guess from names and shapes, so check also prints as few values as it can.
 func redact(name, value string) string {
 	if secretName().MatchString(name) && !noSecret().MatchString(value) {
 		return mask
@@ -105,7 +105,7 @@ func redactURL(address string) string {
 	return scheme + user + host + strings.Join(segments, "/") + query + fragment
 }
 
-// redactDefault takes a host that holds a variable with a default, which may be a whole URL.
+// redactDefault redacts a host that holds a variable with a default. The default may be a whole URL.
 func redactDefault(host string) string {
 	parts := defaultURL().FindStringSubmatch(host)
 	if parts == nil {

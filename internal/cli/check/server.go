@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// discoverMargin is how much longer than its start a legacy server may ignore server/discover.
+	// discoverMargin is added to the time that initialize took, to give the timeout of
+	// server/discover. A legacy server may never answer that request.
 	discoverMargin = 3 * time.Second
 
 	// Some servers offer a tool only to a client that can answer its question.
@@ -33,7 +34,7 @@ type Server struct {
 
 	mu      sync.Mutex // guards the lists below
 	asked   []string   // the methods of its questions
-	noise   []string   // the first of what it wrote to stdout besides messages
+	noise   []string   // the first lines on its stdout that were not messages
 	dropped []string   // why the transport kept tools off the list
 }
 
@@ -41,7 +42,7 @@ type Server struct {
 type visit struct {
 	hello framing.Message  // the answer to initialize or server/discover
 	took  time.Duration    // until that answer
-	lists [][]framing.JSON // of tools: two, to compare their order
+	lists [][]framing.JSON // the tools, listed twice to compare their order
 	err   error            // from listing
 }
 
@@ -74,7 +75,7 @@ func (s *Server) Examine(ctx context.Context, dial bridge.Dial) (tools []framing
 		}
 		return nil, false
 	}
-	plain, _ := s.visit(ctx, dial, opening(client, onlyElicitation), 0) // without its lists, less is compared
+	plain, _ := s.visit(ctx, dial, opening(client, onlyElicitation), 0) // if this fails, there are only fewer lists to compare
 	s.checkDeprecated(best, plain)
 	s.checkTools(best.lists[0], slices.Concat(best.lists[1:], plain.lists))
 	return best.lists[0], true
@@ -188,7 +189,7 @@ func (s *Server) CheckNoise() {
 // ToolDropped takes the reason why the transport left a tool out of the list.
 func (s *Server) ToolDropped(cause error) { s.note(&s.dropped, cause.Error()) }
 
-// note keeps only so much, whatever the server does.
+// note appends text to list, up to a limit, so that a server cannot fill the memory.
 func (s *Server) note(list *[]string, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

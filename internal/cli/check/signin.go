@@ -9,8 +9,8 @@ import (
 	"mcp-bridge/httpout/oauth"
 )
 
-// Watch returns network, noting whether the server at address turns requests down for their
-// credentials. It belongs beneath the sign-in, where a 401 is not yet an error like any other.
+// Watch wraps network to note whether the server at address refuses requests for their credentials. It
+// must be below the sign-in, which turns a 401 into an ordinary error.
 func (s *Server) Watch(network http.RoundTripper, address *url.URL) http.RoundTripper {
 	return watcher{network, address, s}
 }
@@ -21,7 +21,8 @@ type watcher struct {
 	server  *Server
 }
 
-// RoundTrip goes by the latest request, since a refused one may be repeated with a new token.
+// RoundTrip keeps only the outcome of the latest request, since a refused one may be repeated with a
+// new token.
 func (w watcher) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := w.network.RoundTrip(req)
 	toServer := req.URL.Host == w.address.Host && req.URL.Path == w.address.Path
@@ -31,7 +32,8 @@ func (w watcher) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// CheckSignIn reports what the server needs from a client, as far as account can find out. That is nil without OAuth.
+// CheckSignIn reports what the server needs from a client, as far as account can find out. account is
+// nil if OAuth is off.
 func (s *Server) CheckSignIn(ctx context.Context, account *oauth.Transport, answered bool) {
 	const giveToken = `give a token as --header 'Authorization: Bearer ${TOKEN}'; that of mcp-bridge serve is printed by "mcp-bridge token"`
 	refused := s.refused.Load() // before Describe asks once more

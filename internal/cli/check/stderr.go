@@ -18,12 +18,12 @@ func (s *Server) ShowStderr(stderr *os.File) {
 	end, _ := io.ReadAll(io.NewSectionReader(stderr, start, maxBytes)) // whatever can be read helps
 	text := string(end)
 	if start > 0 {
-		_, text, _ = strings.Cut(text, "\n") // the rest of a secret would not be recognized
+		_, text, _ = strings.Cut(text, "\n") // drop the cut line: part of a secret would not be recognized
 	}
 	var lines []string
 	for line := range strings.Lines(redactText(s.Report.hide(text))) {
 		line = strings.ReplaceAll(strings.TrimRight(line, " \t\r\n"), "\t", "    ")
-		if line != "" && !slices.Contains(lines, line) { // each of the starts may write the same
+		if line != "" && !slices.Contains(lines, line) { // the server is started several times, and may write the same each time
 			lines = append(lines, line)
 		}
 	}

@@ -103,7 +103,7 @@ func (s *Server) checkHidden(place string, value framing.JSON) {
 
 var jsonString = lazy(`"(?:[^"\\]|\\.)*"`)
 
-// Pins compares tools with the pin file at path, and with accept makes them its content.
+// Pins compares tools with the pin file at path. If accept is true, it also writes them to that file.
 func Pins(r *Report, tools []framing.JSON, path string, accept bool) {
 	const fix = "if you trust the server as it is now, run this again with --accept"
 	drifts, err := guard.ComparePins(path, tools)
