@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// A Client describes an application that starts MCP servers. The rows are in clients.go.
+// A Client describes an application that starts MCP servers. Each known client is a row of the table
+// in clients.go.
 //
 // A rule that its source does not confirm is left at the zero value, and leads to no finding.
 // A path inside a file is written with slashes, as in "mcp/allowed".
@@ -17,15 +18,15 @@ type Client struct {
 	// Where its files are.
 	userFiles    []string // below one of the folders of [folderNamed]; they may hold *
 	projectFiles []string // below a project; one with * is recognized, but not searched for
-	otherFiles   []string // how the path ends, of a file that has no project wherever it lies
-	markerFile   string   // beside a file that several clients call the same: then it is this one's
-	markerText   string   // likewise, inside that file
+	otherFiles   []string // path endings of files that belong to no project, wherever they are
+	markerFile   string   // if clients share a file name, this file beside it shows that it is this client's
+	markerText   string   // this text inside the file shows the same
 
 	// What its parser refuses.
 	noComments, noTrailingCommas, noBOM bool
 
 	// Where its servers stand.
-	sections    []string // the first that the file has; "" is the top of the file
+	sections    []string // the first of these that the file has is used; "" is the top of the file
 	perProject  string   // holds a further section for each project, by folder
 	onlyServers string   // lists the only servers that run
 	notServers  string   // lists servers that do not run
@@ -72,8 +73,8 @@ type Role int
 // The roles. An entry with an Unknown key is not served, since the key may restrict it.
 const (
 	Unknown       Role = iota
-	Harmless           // gives a server no less than it has without
-	HarmlessIfOff      // a restriction that only the client can enforce
+	Harmless           // ignoring it lifts no restriction on the server
+	HarmlessIfOff      // a restriction that only the client can enforce, so it must be false
 	Ignored            // means something to other clients, and nothing to this one
 
 	Type
@@ -98,8 +99,8 @@ const (
 	DenyTools
 )
 
-// commonKeys is the shape that most clients share. Approval is harmless to leave out: it is
-// asked of a person by whichever client calls the tool.
+// commonKeys returns the keys that most clients share. The keys about approval are harmless to ignore,
+// because whichever client calls the tool asks for approval itself.
 func commonKeys() map[string]Role {
 	return withHarmless(map[string]Role{
 		"type": Type, "enabled": Enabled, "disabled": Disabled, "command": Command, "args": Args,

@@ -7,8 +7,8 @@ import (
 	"mcp-bridge/internal/cli/envfile"
 )
 
-// Clients returns the clients whose files are known. Of those that share a file's name, the
-// usual one comes first. It is a function so that no other command pays for it at start.
+// Clients returns the clients whose files are known. Where several share a file name, the usual one
+// comes first. It is a function, not a variable, so that other commands do not pay for it at start.
 func Clients() []*Client {
 	editorVariables := []string{
 		"${env:NAME}", "${userHome}", "${workspaceFolder}", "${workspaceFolderBasename}", "${pathSeparator}", "${/}",
@@ -234,8 +234,9 @@ func Clients() []*Client {
 	}}
 }
 
-// The folders of VS Code's builds, and of the editors made from it. They are named, since a search
-// of the config folder would open other applications' folders, for which macOS asks the user's leave.
+// The folders of VS Code's builds, and of the editors made from it. They are listed by name, because a
+// search of the config folder would open other applications' folders, and macOS would ask the user for
+// permission.
 var (
 	vsCodeFolders = []string{"Code", "Code - Insiders", "Code - Exploration", "Code - OSS"}
 	forkFolders   = []string{"VSCodium", "Cursor", "Windsurf", "Kiro", "Trae", "Positron", "Antigravity"}

@@ -51,7 +51,7 @@ func (d *document) offsetAt(line, column int) int {
 	return min(offset+column-1, len(d.text))
 }
 
-// split turns a row's path into keys.
+// split turns a path with slashes, as a Client holds it, into keys.
 func split(path string) []string {
 	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 }
@@ -76,7 +76,7 @@ func (d *document) get(path ...string) any {
 	return value
 }
 
-// keys returns those of the table at path, in the file's order.
+// keys returns the keys of the table at path, in the file's order.
 func (d *document) keys(path ...string) []string {
 	table, _ := d.get(path...).(map[string]any)
 	offsets := map[string]int{}
@@ -88,7 +88,8 @@ func (d *document) keys(path ...string) []string {
 	})
 }
 
-// list returns the strings of a row's setting, within the table at path. A row without it has "".
+// list returns the strings of the list that setting names, within the table at path. setting comes
+// from a Client, and is "" if that client has no such list.
 func (d *document) list(path []string, setting string) (list []string) {
 	items, _ := d.get(slices.Concat(path, split(setting))...).([]any)
 	for _, item := range items {

@@ -12,7 +12,7 @@ import (
 // A Value is one string of a file.
 type Value struct {
 	Path []string // the keys that lead to it
-	Name string   // in a table: of the variable or the header
+	Name string   // the name of the variable or the header, if the value is in a table
 	Text string
 	Null bool // in env: the variable is removed
 }
@@ -33,7 +33,7 @@ type Entry struct {
 
 	URL     Value
 	Headers []Value
-	// NamedHeaders are those whose value is in a variable, written as "Bearer ${NAME}".
+	// NamedHeaders are the headers whose value is in a variable, written as "Bearer ${NAME}".
 	NamedHeaders []Value
 
 	AllowTools, DenyTools []Value
@@ -47,7 +47,8 @@ type Entry struct {
 	faults     []*Fault // of its shape
 }
 
-// Place finds a value of the entry. For one that is absent, it finds the entry.
+// Place returns where a value of the entry stands in the file. For an absent value, it returns where
+// the entry stands.
 func (e *Entry) Place(v Value) Place {
 	if v.Path == nil {
 		return e.file.doc.placeOf(e.path...)
@@ -114,7 +115,8 @@ func (e *Entry) keys() (paths [][]string) {
 	return slices.DeleteFunc(paths, func(path []string) bool { return doc.get(path...) == nil })
 }
 
-// readKey reports whether a field of the entry stands for the key.
+// readKey reads the key at path into its field of the entry. It reports false if there is no field for
+// that role.
 func (e *Entry) readKey(path []string, role Role) bool {
 	if _, isList := e.file.doc.get(path...).([]any); isList && role == Command && e.file.Client.splitsCommand {
 		role = CommandLine
@@ -168,7 +170,7 @@ func (e *Entry) readKey(path []string, role Role) bool {
 	return true
 }
 
-// splitCommand takes a command that holds its arguments apart, unless it is the path of a file.
+// splitCommand splits a command that also holds its arguments, unless the whole is the path of a file.
 func (e *Entry) splitCommand() {
 	words := strings.Fields(e.Command.Text)
 	if len(words) < 2 || exists(resolvePath(filepath.Dir(e.file.abs), e.Command.Text)) {
@@ -184,7 +186,7 @@ func (e *Entry) splitCommand() {
 	}
 }
 
-// readForwarded takes each variable as its name, or as a table with its name.
+// readForwarded reads the list of variables to pass on. Each item is a name, or a table with a "name".
 func (e *Entry) readForwarded(path []string) {
 	for _, item := range e.items(path) {
 		if len(e.file.doc.keys(item...)) > 0 {
@@ -211,7 +213,7 @@ func (e *Entry) forward(variable Value) (isName bool) {
 	return true
 }
 
-// checkKind wants a command or a url.
+// checkKind records a fault unless the entry has either a command or a url.
 func (e *Entry) checkKind() {
 	client := e.file.Client
 	program, _, _ := strings.Cut(e.Command.Text, " ")
@@ -254,7 +256,8 @@ func (e *Entry) shapeFault(weight Weight, path []string, should, fix string) {
 	e.fault(weight, "entry", path, fmt.Sprintf("%q is not %s", e.Setting(Value{Path: path}), should), fix)
 }
 
-// text also takes a number or a boolean, unless the client is known to refuse it.
+// text reads the string at path. It accepts a number or a boolean too, unless the client is known to
+// refuse those.
 func (e *Entry) text(path []string) Value {
 	value := e.file.doc.get(path...)
 	text, isString := value.(string)
@@ -305,8 +308,8 @@ func (e *Entry) table(path []string) (values []Value) {
 
 var endsInSecret = lazy(`(?i)(token|secret)$`)
 
-// Strings returns every string of the entry that could hold a secret. That of an argument has
-// the flag before it as its name.
+// Strings returns every string of the entry that could hold a secret. The Name of an argument is the
+// flag before it.
 func (e *Entry) Strings() []Value {
 	values := slices.Concat([]Value{e.Command, e.URL, e.Dir, e.EnvFile}, e.Env, e.Headers)
 	previous := ""

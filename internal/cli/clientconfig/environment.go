@@ -26,7 +26,8 @@ func (r *resolver) getenv(name string) string {
 	return value
 }
 
-// checkForwarded only has doubts, since the client leaves such a variable out and goes on.
+// checkForwarded records each forwarded variable that is not set. The fault is only Doubtful, since
+// the client leaves such a variable out and goes on.
 func (r *resolver) checkForwarded() {
 	for _, name := range r.entry.Forwarded {
 		if _, isSet := r.lookupEnv(name.Text); !isSet {

@@ -25,8 +25,8 @@ type Weight int
 
 // The weights. Only a Doubtful fault lets serve run the entry.
 const (
-	Doubtful   Weight = iota // both can, though perhaps not as it was meant
-	ClientOnly               // it is right for its client
+	Doubtful   Weight = iota // both its client and serve can, though perhaps not as it was meant
+	ClientOnly               // only its client can
 	Unsure                   // its client may, in its own environment or by a rule that is not confirmed
 	Fatal                    // neither can
 )
@@ -48,13 +48,14 @@ func syntaxFault(place Place, cause, fix string) *Fault {
 	return &Fault{Fatal, "syntax", place, cause, fix}
 }
 
-// newFault judges a file by its client's rules only if the client is known.
+// newFault returns a fault at path. If the file's client is only a guess, the fault is at most Unsure,
+// since that client's rules may not apply.
 func (f *File) newFault(weight Weight, code string, path []string, cause, fix string) *Fault {
 	if f.Guessed {
 		weight = min(weight, Unsure)
 	}
 	if f.Guessed && slices.Contains([]string{"entry", "structure", "unknown-key", "unset-variable"}, code) {
-		fix = "for serve --config, " + fix // the file's own client may be content
+		fix = "for serve --config, " + fix // the file's own client may accept it as it is
 	}
 	return &Fault{weight, code, f.doc.placeOf(path...), cause, fix}
 }
@@ -63,7 +64,7 @@ func (f *File) fault(weight Weight, code string, path []string, cause, fix strin
 	f.Faults = append(f.Faults, f.newFault(weight, code, path, cause, fix))
 }
 
-// fatalIf weighs a breach of a rule that only some clients are known to have.
+// fatalIf returns Fatal if the client is confirmed to have the rule that was broken, and otherwise Unsure.
 func fatalIf(confirmed bool) Weight {
 	if confirmed {
 		return Fatal

@@ -28,7 +28,7 @@ type File struct {
 	abs     string // Path, made absolute
 	project string // "" if it belongs to none
 	doc     document
-	marked  []*Client // those whose marker it has; a plugin may be for several
+	marked  []*Client // the clients whose marker the file has; a plugin may be for several
 }
 
 // Read reads the config file at path. Its error is a [*Fault].
@@ -60,7 +60,7 @@ func Parse(path string, text []byte, readErr error) (*File, error) {
 // IsTOML reports whether the file is TOML, and not JSON.
 func (f *File) IsTOML() bool { return f.doc.isTOML() }
 
-// checkSyntax records what we read, but the client refuses or passes over.
+// checkSyntax records syntax that we accept, but that the client refuses or ignores.
 func (f *File) checkSyntax(hasBOM bool) {
 	refused := func(place Place, what, fix string) {
 		cause := fmt.Sprintf("%s refuses a file with %s, though serve --config reads it", f.Client.Name, what)
@@ -144,8 +144,9 @@ func (f *File) leavesOut(name string, path ...string) bool {
 	return len(only) > 0 && !slices.Contains(only, name) || slices.Contains(not, name)
 }
 
-// checkMisplaced records servers that the client would not find: entries are often pasted from
-// the instructions for another client. Beside its own section, they may be there for that client.
+// checkMisplaced records servers that the client would not find: entries are often pasted from the
+// instructions for another client. If the file also has this client's own section (hasOwn), the other
+// servers may be there on purpose.
 func (f *File) checkMisplaced(hasOwn bool) {
 	want := f.Client.Section()
 	for _, key := range f.doc.keys() {
@@ -168,8 +169,8 @@ func (f *File) readerName() string {
 	return f.Client.Name
 }
 
-// EntriesAt returns the entries that the client has when it works in the folder dir, and those
-// that it keeps for other projects. One of the project's own wins over one for every project.
+// EntriesAt returns the entries that the client has when it works in the folder dir, and those that it keeps
+// for other projects. An entry for this project replaces one of the same name that is for every project.
 func (f *File) EntriesAt(dir string) (here, elsewhere []*Entry) {
 	var settings []string // of the project at dir
 	for _, project := range f.doc.keys(f.Client.perProject) {

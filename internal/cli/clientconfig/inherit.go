@@ -77,7 +77,7 @@ func geminiRefuses() []string {
 		BASH_ENV ENV JAVA_TOOL_OPTIONS _JAVA_OPTIONS CLASSPATH DOTNET_STARTUP_HOOKS CORECLR_PROFILER_PATH CORECLR_ENABLE_PROFILING`)
 }
 
-// lazy keeps a pattern's cost out of the start of every other command.
+// lazy compiles pattern at its first use, so that other commands do not pay for it at start.
 func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

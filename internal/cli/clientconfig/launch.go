@@ -15,7 +15,7 @@ type Options struct {
 	Dir       string   // --dir: where a server runs by default, and the project of a file that has none
 	Inherited []string // the most that a server may inherit, as NAME=VALUE
 	Env       []string // --env and --env-file; an entry's own variables win
-	FromFiles []string // --env-file; an entry may name these as it names our own
+	FromFiles []string // --env-file; an entry may refer to these as it does to our own variables
 
 	// StandIn, if set, takes the place of each variable that has no value here.
 	StandIn string
@@ -26,7 +26,7 @@ type Launch struct {
 	Argv     []string
 	Env      []string // the whole environment
 	Dir      string   // empty is our own
-	DirKnown bool     // the client would choose the same
+	DirKnown bool     // the client is known to choose the same Dir
 	// NoShell says that the client is known to take the command as one word, whatever is in it.
 	NoShell bool
 
@@ -58,7 +58,8 @@ type resolver struct {
 	base    string // where a relative cwd or envFile begins; "" is our own folder
 }
 
-// Resolve gives the entry its meaning. It reads the files that the entry names, and runs nothing.
+// Resolve works out how the client would run or reach the entry. It reads the files that the entry
+// names, and runs nothing.
 func (e *Entry) Resolve(options Options) Launch {
 	r := &resolver{entry: e, client: e.file.Client, options: options}
 	r.Faults = slices.Clone(e.faults)
@@ -91,7 +92,8 @@ func resolvePath(base, path string) string {
 	return abs
 }
 
-// findProject takes a file of no known client to lie in its project. The home folder is never one.
+// findProject sets r.project and r.base. For a file of no known client, the project is the file's
+// folder, unless that is the home folder.
 func (r *resolver) findProject() {
 	r.project = resolvePath("", cmp.Or(r.entry.Project, r.options.Dir))
 	r.base = r.project
@@ -116,7 +118,8 @@ func (r *resolver) resolveDir() {
 	r.DirKnown = filepath.IsAbs(written) || r.options.Dir != "" || e.Project != "" && r.client.runsInProject
 }
 
-// resolveCommand ties a relative command to the server's folder, so that none from ours is run.
+// resolveCommand sets Argv. A relative command is resolved from the server's folder, so that a program
+// in our own folder is never run in its place.
 func (r *resolver) resolveCommand() {
 	program := r.expandPath(r.entry.Command)
 	if r.Dir != "" && filepath.Base(program) != program && isOnePath(program) {

@@ -52,7 +52,8 @@ func (c *Client) filesOfUser() (paths []string) {
 	return paths
 }
 
-// below returns what matches pattern in folder, whose own name is no pattern.
+// below returns the paths in folder that match pattern. Wildcards in the name of folder itself have no
+// effect.
 func below(folder, pattern string) (paths []string) {
 	names, _ := fs.Glob(os.DirFS(folder), pattern) // the patterns are ours, and valid
 	for _, name := range names {
@@ -61,7 +62,8 @@ func below(folder, pattern string) (paths []string) {
 	return paths
 }
 
-// folderNamed returns the folder with which a row's user file begins, or "" if there is none here.
+// folderNamed returns the folder that the first element of a userFiles path stands for, such as "~" or
+// "$CONFIG". It returns "" if there is no such folder here.
 func folderNamed(name string) string {
 	if name == "$CONFIG" {
 		folder, _ := os.UserConfigDir()
@@ -167,7 +169,8 @@ func (f *File) hasMarker(c *Client) bool {
 		c.markerText != "" && bytes.Contains(f.doc.text, []byte(c.markerText))
 }
 
-// otherReaderTakes reports whether a key that the file's client passes over is there for another.
+// otherReaderTakes reports whether a key that the file's client ignores means something to another
+// client whose marker the file has.
 func (f *File) otherReaderTakes(key string) bool {
 	return slices.ContainsFunc(f.marked, func(c *Client) bool {
 		role := c.allKeys()[key]
@@ -180,8 +183,9 @@ func (f *File) hasServersOf(c *Client) bool {
 	return found
 }
 
-// clientByShape returns the client that keeps its servers as this file does, or nil. Too many
-// share "mcpServers" for that to say anything. Of two with one shape, the later row is the general one.
+// clientByShape returns the client that keeps its servers under the same key as this file does, or
+// nil. "mcpServers" is too common to identify a client. If two clients use the same key, the later row
+// is taken, as the more general one.
 func (f *File) clientByShape() *Client {
 	if f.hasServersOf(unknownClient()) {
 		return nil

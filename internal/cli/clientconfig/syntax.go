@@ -79,7 +79,8 @@ func (d *document) indexJSON(value hujson.Value, path []string) {
 	}
 }
 
-// noteComma relies on hujson giving a last value AfterExtra only if a comma follows it.
+// noteComma records the first trailing comma. It relies on hujson, which sets AfterExtra on a last
+// value only if a comma follows it.
 func (d *document) noteComma(value hujson.Value, isLast bool) {
 	if isLast && value.AfterExtra != nil && d.trailingComma.Line == 0 {
 		d.trailingComma = d.placeAt(value.EndOffset + len(value.AfterExtra))

@@ -56,8 +56,9 @@ type toolRule struct {
 	allows  bool
 }
 
-// applyToolRules lets the last rule that matches win, as far as two lists can say that: a tool
-// that is allowed again, after a rule that denied only some tools, stays denied.
+// applyToolRules turns the rules into lists of allowed and denied tools. The last rule that matches
+// wins, as far as two lists can express that: a tool that is allowed again, after a rule that denied
+// only some tools, stays denied.
 func (r *resolver) applyToolRules() (allow, deny []string) {
 	deniesAll := false
 	for _, rule := range r.toolRules() {
@@ -119,7 +120,8 @@ func mergeRule(rules []toolRule, rule toolRule) []toolRule {
 
 var notInName = lazy(`[^\w-]`)
 
-// toolPatternsOf returns what a rule's pattern asks of the bare name of one of this server's tools.
+// toolPatternsOf converts a rule's pattern, which is for names with a server's prefix, into patterns
+// for the bare names of this server's tools.
 func (r *resolver) toolPatternsOf(pattern string) (patterns []string) {
 	for _, prefix := range r.client.toolPrefixes {
 		for _, server := range []string{r.entry.Name, notInName().ReplaceAllString(r.entry.Name, "_")} {
@@ -130,7 +132,7 @@ func (r *resolver) toolPatternsOf(pattern string) (patterns []string) {
 	return slices.DeleteFunc(slices.Compact(patterns), func(pattern string) bool { return pattern == "" })
 }
 
-// afterPrefix returns each part of pattern that can be left once it has matched prefix.
+// afterPrefix returns every remainder that pattern can have once its start has matched prefix.
 func afterPrefix(pattern, prefix string) []string {
 	rests := []string{pattern}
 	for _, c := range []byte(prefix) {

@@ -10,7 +10,8 @@ import (
 	"mcp-bridge/internal/cli/envfile"
 )
 
-// anyVariable matches the syntax of every client. A row's forms say which of it counts.
+// anyVariable matches a variable in the syntax of any client. Client.variables says which forms one
+// client expands.
 var anyVariable = lazy(`\$\{[^{}]+\}|\{(env|file):[^{}]+\}|\$(env:)?[A-Za-z_]\w*`)
 
 // HoldsVariable reports whether text has a variable in braces, by any client's syntax.
@@ -18,7 +19,7 @@ func HoldsVariable(text string) bool {
 	return slices.ContainsFunc(anyVariable().FindAllString(text, -1), func(written string) bool { return strings.HasSuffix(written, "}") })
 }
 
-// A variable is one such match, taken apart.
+// A variable is a match of anyVariable, taken apart.
 type variable struct {
 	form        string // as a row lists it, such as ${env:NAME} or ${userHome}
 	name        string
@@ -83,7 +84,8 @@ func untilde(path string) string {
 	return path
 }
 
-// valueOf returns a fault without its place, if the variable has no value here.
+// valueOf returns the value of a variable. If that has none here, it returns a fault, whose Place is
+// not set.
 func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 	switch v.form {
 	case "${NAME}", "$NAME", "${env:NAME}", "{env:NAME}", "$env:NAME":
@@ -113,8 +115,9 @@ func (r *resolver) valueOf(in Value, v variable) (string, *Fault) {
 		Fix: "for serve --config, write " + r.client.Reference() + " instead, and set that variable"}
 }
 
-// fromEnvironment counts a missing value as a fault: a server must not get "${TOKEN}" for its token.
-// It is never Fatal, since the client's environment need not be ours.
+// fromEnvironment returns the value of an environment variable. A missing value is a fault, because a
+// server must not get "${TOKEN}" for its token. The fault is never Fatal, since the client's
+// environment need not be ours.
 func (r *resolver) fromEnvironment(in Value, v variable) (string, *Fault) {
 	value, isSet := r.lookupEnv(v.name)
 	switch {
@@ -180,8 +183,8 @@ func (r *resolver) commandExpands(in Value, v variable) bool {
 			e.EnvFile.Text != "" || slices.ContainsFunc(e.Args, namesEnvFile))
 }
 
-// checkForeign records another client's syntax, which stays text. Without the dollar and braces,
-// it is too often just text.
+// checkForeign records a variable in another client's syntax, which this client leaves as text. Only
+// the forms that begin with "${" are recorded, since the others are too often meant as text.
 func (r *resolver) checkForeign(in Value, v variable) {
 	unconfirmed := r.entry.file.Guessed || r.client.moreVariables
 	if unconfirmed || !strings.HasPrefix(v.form, "${") || v.form == "${NAME}" && r.commandExpands(in, v) {
