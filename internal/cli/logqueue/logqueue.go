@@ -17,7 +17,7 @@ const (
 	// maxWrite is PIPE_BUF on Linux, so that a server's own lines never land inside ours.
 	maxWrite = 4096
 
-	// A waiting writer pauses at waitingLimit, for at most longestWait.
+	// A writer from Waiting pauses once waitingLimit bytes are queued, for at most longestWait.
 	waitingLimit = 1 << 20
 	longestWait  = 2 * time.Second
 
@@ -34,7 +34,7 @@ type Queue struct {
 	mu      sync.Mutex
 	queued  bytes.Buffer
 	dropped int           // lines, since the last note
-	lagging bool          // a waiting writer has given up on the reader, until that has caught up
+	lagging bool          // a writer's pause has timed out; none pauses again until the queue is empty
 	drained chan struct{} // closed when drain returns; nil while it is not running
 }
 
@@ -56,8 +56,9 @@ func (q *Queue) Write(lines []byte) (int, error) {
 	return len(lines), nil
 }
 
-// Waiting returns a writer to q for a source that can be slowed down, such as a server's stderr.
-// It loses nothing while the reader keeps up a modest pace. One that does not holds it up only once.
+// Waiting returns a writer to q for a source that can be slowed down, such as a server's stderr. It
+// loses nothing while the reader keeps up a modest pace. A slower reader delays the source only once,
+// and lines are dropped after that.
 func (q *Queue) Waiting() io.Writer { return waitingWriter{q} }
 
 type waitingWriter struct{ queue *Queue }
@@ -87,7 +88,8 @@ func (q *Queue) drain() {
 	}
 }
 
-// take appends the next whole lines to batch. If there are none, drain has to return.
+// take appends the next whole lines to batch. If there are none, it marks the queue as drained, and
+// drain must return.
 func (q *Queue) take(batch []byte) []byte {
 	q.mu.Lock()
 	defer q.mu.Unlock()
