@@ -47,7 +47,8 @@ func NewClaim(stem string) (*Claim, error) {
 	return c, nil
 }
 
-// IsCurrent is false once the Claim was released, or its lock's file deleted. The stem may then be another's.
+// IsCurrent reports whether the Claim still holds. It does not once it was released, or its lock file
+// was deleted. Another process may then have the stem.
 func (c *Claim) IsCurrent() bool {
 	held, _ := c.lock.Stat()
 	current, _ := os.Stat(c.lock.Path())
@@ -64,7 +65,8 @@ func (c *Claim) Publish(record Record) error {
 	return atomic.WriteFile(c.stem+recordSuffix, bytes.NewReader(text))
 }
 
-// Release removes the stem's files, unless they are a successor's. What cannot be removed does no harm.
+// Release gives up the stem and removes its files, unless another process has claimed it since. A file
+// that cannot be removed does no harm.
 func (c *Claim) Release() {
 	if !c.IsCurrent() {
 		_ = c.lock.Close()
@@ -73,14 +75,15 @@ func (c *Claim) Release() {
 	c.removeContents()
 	err := os.Remove(c.lock.Path())
 	_ = c.lock.Close()
-	if err != nil { // Windows removes no open file, and so not a successor's either
+	if err != nil { // Windows cannot remove an open file, so this second try cannot remove a successor's lock
 		_ = os.Remove(c.lock.Path())
 	}
 }
 
 func (c *Claim) removeContents() { _, _ = os.Remove(c.stem+recordSuffix), os.Remove(c.stem) }
 
-// probe returns a shared hold on a stem that nobody has claimed. It creates no file.
+// probe takes a shared lock on a stem, and returns it as free, if nobody has claimed the stem. It
+// creates no file.
 func probe(stem string) (free *Claim, isClaimed bool) {
 	lock := flock.New(stem+lockSuffix, flock.SetFlag(os.O_RDONLY))
 	locked, err := lock.TryRLock()
@@ -108,7 +111,7 @@ func sweep(folder string) {
 	}
 }
 
-// stems returns those in folder that have a file with this suffix.
+// stems returns the stems in folder that have a file with this suffix.
 func stems(folder, suffix string) []string {
 	names, _ := fs.Glob(os.DirFS(folder), "*"+suffix) // the pattern is valid
 	for i, name := range names {

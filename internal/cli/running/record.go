@@ -22,7 +22,7 @@ type Record struct {
 	Network    string   `json:"network,omitempty"`     // "tcp" or "unix"
 	Address    string   `json:"address,omitempty"`     // HOST:PORT, or a socket's absolute path
 	SocketTime int64    `json:"socket_time,omitempty"` // tells a socket from a later one at its path
-	Token      string   `json:"token,omitempty"`       // only this process takes it
+	Token      string   `json:"token,omitempty"`       // a token that only this process accepts
 
 	Stem string `json:"-"` // set by List
 }
