@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// killingTime is how long the servers' trees have to be killed, between abort and the exit.
+// killingTime is the pause between abort and the exit, in which the servers' trees are killed.
 const killingTime = 100 * time.Millisecond
 
 type recipientKey struct{}
@@ -22,11 +22,11 @@ type recipient = atomic.Pointer[func(os.Signal)]
 func Watch() (stop, abort context.Context) {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// A closed stdout must be an error that we can clean up after. signal.Ignore would
-	// pass on to the children.
+	// SIGPIPE is caught, so that a closed stdout is an error that we can clean up after. signal.Ignore
+	// would do that too, but the children would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	forwardTo := new(recipient)
@@ -48,8 +48,8 @@ func Watch() (stop, abort context.Context) {
 	return stop, abort
 }
 
-// Forward gives each later signal to forward, and none of them aborts. The first still ends stop,
-// which must come from Watch.
+// Forward passes each later signal to forward, and a second signal then no longer aborts. The first
+// still ends stop, which must come from Watch.
 func Forward(stop context.Context, forward func(os.Signal)) {
 	stop.Value(recipientKey{}).(*recipient).Store(&forward)
 }
