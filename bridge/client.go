@@ -63,7 +63,7 @@ func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, 
 			return framing.Message{}, err
 		}
 	}
-	ctx, end := c.calls.begin(ctx, m)
+	ctx, end := c.calls.begin(WithArrival(ctx, m), m)
 	return func() (framing.Message, error) {
 		// Its place and its id are free before the client can hear of it.
 		defer leave()

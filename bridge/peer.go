@@ -4,6 +4,7 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"mcp-bridge/framing"
 )
@@ -58,43 +59,77 @@ func Refuse(err error) Wait {
 	return func() (framing.Message, error) { return framing.Message{}, err }
 }
 
-// A Conn is one conversation with a server: a child process, or a remote session.
+// A Conn is one child process, or one remote session.
 type Conn interface {
 	Peer
 
-	// Done is closed when the conversation has ended, for whatever reason.
+	// Done is closed when it has ended, for whatever reason.
 	Done() <-chan struct{}
 
-	// Close ends the conversation, and fails its open calls. It may be called again.
+	// Close ends it, and fails its open calls. It may be called again.
 	Close()
 }
 
-// A Dial opens a conversation. What belongs to no request goes to unsolicited. ctx carries
+// A Dial opens a Conn. What belongs to no request goes to unsolicited. ctx carries
 // the caller's identity and bounds only the opening.
 type Dial func(ctx context.Context, unsolicited Caller) (Conn, error)
 
+// A Session is one legacy client's conversation. It lasts until it is closed, whatever becomes of
+// the processes or remote sessions behind it.
+type Session interface {
+	Peer
+
+	// Listen says that the client holds a stream open for what belongs to no request, until stop is called.
+	Listen() (stop func())
+
+	// IsRunning reports whether a process or a remote session stands behind it now.
+	IsRunning() bool
+
+	// Close fails the open calls, and ends what stands behind it. It may be called again.
+	Close()
+}
+
 // A Server is what a command offers to its clients.
 type Server struct {
-	Modern Peer // takes every modern request
-	Legacy Dial // opens a conversation for one legacy client
+	// Modern takes every modern request.
+	Modern Peer
+
+	// Legacy opens a session for the identity in ctx. It starts and sends nothing.
+	Legacy func(ctx context.Context, unsolicited Caller) Session
 }
 
 // A Layer stands in front of one conversation. Given the client's unsolicited Caller, it returns
 // the one that the server gets, and what wraps the server.
 type Layer func(unsolicited Caller) (Caller, func(next Peer) Peer)
 
-// Behind returns s with layer in front of its modern side, and of each legacy conversation.
+// Behind returns s with layer in front of its modern side, and of each session.
 func (s Server) Behind(layer Layer) Server {
 	_, wrap := layer(Nobody)
-	return Server{Modern: wrap(s.Modern), Legacy: func(ctx context.Context, unsolicited Caller) (Conn, error) {
+	return Server{Modern: wrap(s.Modern), Legacy: func(ctx context.Context, unsolicited Caller) Session {
 		unsolicited, wrap := layer(unsolicited)
-		conn, err := s.Legacy(ctx, unsolicited)
-		if err != nil {
-			return nil, err
-		}
-		return WrapConn(conn, wrap(conn)), nil
+		session := s.Legacy(ctx, unsolicited)
+		return WrapSession(session, wrap(session))
 	}}
 }
+
+// WrapSession returns session with its messages going through front.
+func WrapSession(session Session, front Peer) Session { return wrappedSession{session, front} }
+
+type wrappedSession struct {
+	Session
+	front Peer
+}
+
+func (w wrappedSession) Call(ctx context.Context, req framing.Message, caller Caller) (framing.Message, error) {
+	return w.front.Call(ctx, req, caller)
+}
+
+func (w wrappedSession) Notify(ctx context.Context, n framing.Message) error {
+	return w.front.Notify(ctx, n)
+}
+
+// RetryWithin is how long a call that ended in input_required waits for its retry.
+const RetryWithin = 10 * time.Minute
 
 // ErrShutdown is the cause that ends open calls when the bridge stops.
 var ErrShutdown = framing.Errorf(framing.CodeUnavailable, "the bridge is shutting down; the call may have run")

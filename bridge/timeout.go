@@ -52,11 +52,21 @@ func (t *timed) Call(ctx context.Context, req framing.Message, caller Caller) (f
 	if req.IsListen() {
 		return t.Peer.Call(ctx, req, caller)
 	}
-	if t.Silence > 0 {
-		var stop func()
-		ctx, caller, stop = t.watchSilence(ctx, caller)
-		defer stop()
+	if t.Silence == 0 {
+		return t.callWithToolTimeout(ctx, req, caller)
 	}
+	ctx, caller, stop := t.watchSilence(ctx, caller)
+	defer stop()
+	resp, err := t.callWithToolTimeout(ctx, req, caller)
+	if err != nil && ctx.Err() != nil && framing.DidNotRun(err) && framing.CodeOf(context.Cause(ctx)) == framing.CodeTimeout {
+		// The server never became ready for it. The requests that wait behind it fail with it.
+		err = framing.Errorf(framing.CodeTimeout, "timed out: the server was not ready within %v, so the call was not run; --timeout allows longer", t.Silence).
+			WithOutcome(framing.Unreached)
+	}
+	return resp, err
+}
+
+func (t *timed) callWithToolTimeout(ctx context.Context, req framing.Message, caller Caller) (framing.Message, error) {
 	for _, timeout := range t.Tools {
 		if req.Method() == framing.CallTool && timeout.Tools.Match(req.Get("name").Text()) {
 			return t.callWithin(ctx, timeout.Limit, req, caller)

@@ -26,7 +26,7 @@ const (
 	CodeOverloaded  = -31002
 	CodeTooLarge    = -31003
 	CodeRefused     = -31004 // by a guard, or for want of a safe recipient
-	CodeStateLost   = -31005 // reaches a client as a tool's error, never as this code
+	CodeStateLost   = -31005 // a tool call gets it as the tool's error, since the model has to read it
 )
 
 // An Outcome says what became of a request that has no response.

@@ -19,8 +19,16 @@ func ModernMeta(client, capabilities JSON) JSON {
 
 // WithoutTasks leaves the tasks of both eras out of capabilities.
 func WithoutTasks(capabilities JSON) JSON {
-	extensions := capabilities.Get("extensions").With(tasksExtension, "")
-	return capabilities.With("tasks", "").With("extensions", extensions)
+	capabilities = capabilities.With("tasks", "")
+	extensions := capabilities.Get("extensions")
+	if extensions.Get(tasksExtension) == "" {
+		return capabilities
+	}
+	extensions = extensions.With(tasksExtension, "")
+	if extensions.Canonical() == "{}" { // so it equals the capabilities of a request that never had tasks
+		extensions = ""
+	}
+	return capabilities.With("extensions", extensions)
 }
 
 // CanAnswer reports whether a client with these capabilities may be asked this.
@@ -38,4 +46,19 @@ func CanAnswer(capabilities JSON, question Message) bool {
 		return modes.Get("form").IsSet() || modes.IsObject() && !modes.Get("url").IsSet() // {} means forms
 	}
 	return false
+}
+
+// DeclaresQuestions reports whether a client with these capabilities may be asked anything.
+func DeclaresQuestions(capabilities JSON) bool {
+	for name, value := range capabilities.Members() {
+		if value.IsSet() && (name == "elicitation" || name == "sampling" || name == "roots") {
+			return true
+		}
+	}
+	return false
+}
+
+// Undeclared is the error for a question that the client's capabilities do not allow.
+func Undeclared(question Message) error {
+	return Errorf(CodeMethodNotFound, "the client has not declared the capability to answer %q", question.Method())
 }

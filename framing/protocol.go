@@ -37,10 +37,13 @@ const (
 	Acknowledged = "notifications/subscriptions/acknowledged"
 	StreamEvents = "events/stream" // of the events extension
 
-	ListTools    = "tools/list"
-	CallTool     = "tools/call"
-	GetPrompt    = "prompts/get"
-	ReadResource = "resources/read"
+	ListTools     = "tools/list"
+	ListPrompts   = "prompts/list"
+	ListResources = "resources/list"
+	ListTemplates = "resources/templates/list"
+	CallTool      = "tools/call"
+	GetPrompt     = "prompts/get"
+	ReadResource  = "resources/read"
 
 	Elicit    = "elicitation/create"
 	Sample    = "sampling/createMessage"
@@ -50,6 +53,7 @@ const (
 	Progress        = "notifications/progress"
 	Log             = "notifications/message"
 	ToolsChanged    = "notifications/tools/list_changed"
+	RootsChanged    = "notifications/roots/list_changed"
 	ResourceUpdated = "notifications/resources/updated"
 )
 
@@ -68,6 +72,15 @@ func IsModernVersion(version string) bool {
 func (m Message) IsModern() bool {
 	version := m.Meta(MetaVersion)
 	return version != "" && !IsLegacyVersion(version.Text())
+}
+
+// IsCacheable reports whether the modern result of a method has a ttlMs.
+func IsCacheable(method string) bool {
+	switch method {
+	case Discover, ListTools, ListPrompts, ListResources, ListTemplates, ReadResource:
+		return true
+	}
+	return false
 }
 
 // IsRemoved reports whether the modern revision dropped a legacy request method.

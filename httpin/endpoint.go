@@ -18,7 +18,6 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/bounded"
 )
 
 // Config configures an Endpoint.
@@ -29,8 +28,8 @@ type Config struct {
 	Load       *bridge.Load
 	Log        *slog.Logger
 
-	SessionIdle    time.Duration // after which a session with no call, stream or task ends
-	AbandonedAfter time.Duration // the same, once its client has closed its listening stream
+	SessionIdle    time.Duration // after which a client with no stream counts as away
+	AbandonedAfter time.Duration // the same, once it has closed its listening stream
 }
 
 // An Endpoint is the handler of one MCP URL.
@@ -41,18 +40,15 @@ type Endpoint struct {
 	listed        atomic.Bool        // that has been tried once
 	listening     context.Context    // ends all listening streams
 	stopListening context.CancelCauseFunc
-	responses     dueResponses   // to modern requests
-	watching      sync.WaitGroup // each session's watch
+	responses     dueResponses // to modern requests
 
 	mu       sync.Mutex
 	sessions map[string]*session
-	ended    *bounded.Map[string, *session] // without their clients' knowledge; for refuseEnded
 }
 
 // New returns an Endpoint.
 func New(config Config) *Endpoint {
 	e := &Endpoint{Config: config, sessions: map[string]*session{}}
-	e.ended = bounded.New[string, *session](bounded.Forever, maxEnded*bounded.EntrySize)
 	e.listening, e.stopListening = context.WithCancelCause(context.Background())
 	return e
 }
@@ -81,7 +77,6 @@ func (e *Endpoint) Close() {
 	for _, s := range e.allSessions() {
 		s.close(bridge.ErrShutdown)
 	}
-	e.watching.Wait()
 }
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -142,7 +137,7 @@ func (e *Endpoint) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		writeError(w, http.StatusRequestTimeout, "", framing.Errorf(framing.CodeInvalidRequest, "the request body did not arrive whole within %v", stallLimit))
 	default:
 		client := new(bridge.ClientEnd)
-		if s := e.find(r); s != nil && !s.ended() {
+		if s := e.find(r); s != nil {
 			client = &s.client // so that a bad answer fails its question
 		}
 		status, response := http.StatusBadRequest, client.Reject(bad)
@@ -176,7 +171,7 @@ func (e *Endpoint) call(ctx context.Context, server bridge.Peer, req framing.Mes
 	leave, err := e.Load.Admit(req.IsListen())
 	if err == nil {
 		defer leave()
-		resp, err = server.Call(ctx, req, caller)
+		resp, err = server.Call(bridge.WithArrival(ctx, req), req, caller)
 	}
 	return bridge.Respond(ctx, req, resp, err), err
 }

@@ -21,9 +21,10 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 		return
 	}
 	s := e.find(r)
-	entered := s != nil && s.enter()
+	entered := s != nil && s.enter(r.Method == http.MethodGet)
 	if !entered {
-		e.refuseEnded(reply, r, s, m, batch)
+		// This is plain text: with a JSON-RPC body, some clients would not start over.
+		http.Error(reply.w, "mcp-bridge: session not found; send initialize to start a new one", http.StatusNotFound)
 		return
 	}
 	defer s.leave()
@@ -35,7 +36,7 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 	case r.Method == http.MethodGet:
 		s.listen(reply)
 	case r.Method == http.MethodDelete:
-		s.close(errKnownEnd)
+		s.close(errSessionEnded)
 		reply.w.WriteHeader(http.StatusNoContent)
 	case batch != "":
 		p.serveBatch(batch)
@@ -53,14 +54,11 @@ func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Messag
 
 func (p *posted) serveRequest(req framing.Message) {
 	p.attach(p.reply)
-	resp, err := p.client.Accept(p.life, req, p.route, p)()
+	resp, _ := p.client.Accept(p.life, req, p.route, p)()
 	p.detach(p.reply)
-	switch {
-	case resp.IsError() && err != nil && framing.DidNotRun(err) && p.ended() && !p.reply.started:
-		p.endpoint.refuseEnded(p.reply, p.request, p.session, req, "")
-	case resp.IsResponse():
+	if resp.IsResponse() {
 		p.reply.finish(http.StatusOK, &resp, resp.Len())
-	default:
+	} else {
 		p.reply.finishSilently()
 	}
 }
@@ -79,10 +77,10 @@ func (e *Endpoint) initialize(reply *stream, r *http.Request, req framing.Messag
 	resp, _ := e.call(r.Context(), p, req, p)
 	s.detach(reply)
 	if resp.IsError() {
-		s.close(errKnownEnd)
+		s.close(errSessionEnded)
 		reply.w.Header().Del(framing.HeaderSession)
 	} else {
-		s.begin(resp.Get("protocolVersion").Clone().Text())
+		s.agree(resp.Get("protocolVersion").Clone().Text())
 	}
 	reply.finish(http.StatusOK, resp, resp.Len())
 }
@@ -116,13 +114,12 @@ func (s *session) listen(reply *stream) {
 	defer leave()
 	ctx, release := s.endpoint.listenOn(reply)
 	defer release()
-	s.listened.Store(true)
+	defer s.conn.Listen()()
 	s.attach(reply)
 	reply.flush()
 	select {
 	case <-ctx.Done():
 	case <-s.life.Done():
-	case <-s.conn.Done():
 	}
 	s.detach(reply)
 }
@@ -143,9 +140,7 @@ func (p *posted) route(m framing.Message) (bridge.Peer, error) {
 }
 
 func (p *posted) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	resp, err := p.conn.Call(ctx, framing.TraceToMeta(req, p.request.Header), caller)
-	p.followTask(req, resp)
-	return resp, err
+	return p.conn.Call(ctx, framing.TraceToMeta(req, p.request.Header), caller)
 }
 
 func (p *posted) Notify(ctx context.Context, n framing.Message) error {

@@ -3,83 +3,95 @@ package httpin
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
-	"mcp-bridge/internal/wait"
 )
 
-// maxSessions matters where sessions have no process of their own.
+// maxSessions is how many sessions are remembered. Hosts exit without ending theirs.
 const maxSessions = 4096
 
 var errSessionEnded = framing.Errorf(framing.CodeUnavailable, "the session has ended; the call may have run")
 
-// errKnownEnd reads the same, but is an end that the client knows of: a DELETE, or a failed handshake.
-var errKnownEnd = framing.Wrap(errSessionEnded)
-
-// A session is one legacy client's conversation. It is that conversation's unsolicited Caller.
+// A session is one legacy client's conversation, and that conversation's unsolicited Caller. It ends
+// at a DELETE, or to make room for another, and never with a process: after a 404 a host starts
+// over in silence.
 type session struct {
 	endpoint     *Endpoint
 	id, identity string
-	conn         bridge.Conn
+	conn         bridge.Session
 	client       bridge.ClientEnd
-	listened     atomic.Bool // its client has opened a GET stream
 	mailbox
 
-	// life ends when we end the session, but not when conn does. Calls run under it, and not under
-	// their request's context: a legacy client that hangs up has not cancelled.
+	// Calls run under life, and not under their request's context: a legacy client that hangs up
+	// has not cancelled.
 	life context.Context
 	end  context.CancelCauseFunc // needs mu
 
 	mu         sync.Mutex
 	version    string // as the handshake agreed it
 	busy       int    // open HTTP requests
+	listened   bool   // its client has opened a GET stream
 	lastActive time.Time
-	tasks      tasks
+	absence    *time.Timer // nil while nothing can be waiting for the client
 }
 
 // openSession returns a session that has been entered.
 func (e *Endpoint) openSession(ctx context.Context) (*session, error) {
-	e.mu.Lock()
-	full := len(e.sessions) >= maxSessions
-	e.mu.Unlock()
-	if full {
-		madeRoom := e.Reclaim()
-		if !madeRoom {
-			return nil, framing.Overloaded("%d sessions are in use; try again later", maxSessions)
-		}
-	}
-	s := &session{endpoint: e, id: rand.Text(), identity: bridge.Identity(ctx), busy: 1, tasks: tasks{}}
-	s.client.Load, s.client.Log = e.Load, e.Log
-	conn, err := e.Server.Legacy(ctx, s)
-	if err != nil {
+	if err := e.makeRoom(); err != nil {
 		return nil, err
 	}
-	s.conn = conn
+	s := &session{endpoint: e, id: rand.Text(), identity: bridge.Identity(ctx), busy: 1}
+	s.client.Load, s.client.Log = e.Load, e.Log
 	s.life, s.end = context.WithCancelCause(bridge.WithIdentity(context.Background(), s.identity))
+	s.conn = e.Server.Legacy(ctx, s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.sessions[s.id] = s
 	return s, nil
 }
 
-// find returns the request's session, which may have ended. It does not show that another identity's exists.
-func (e *Endpoint) find(r *http.Request) *session {
-	id := r.Header.Get(framing.HeaderSession)
+// makeRoom ends the least recently used sessions that have no process or stream, until there is room for one more.
+func (e *Endpoint) makeRoom() error {
+	for e.isFull() {
+		var oldest *session
+		var oldestUse time.Time
+		for _, s := range e.allSessions() {
+			if lastUse, unused := s.unusedSince(); unused && (oldest == nil || lastUse.Before(oldestUse)) {
+				oldest, oldestUse = s, lastUse
+			}
+		}
+		if oldest == nil {
+			return framing.Overloaded("%d sessions are in use; try again later", maxSessions)
+		}
+		oldest.close(errSessionEnded)
+	}
+	return nil
+}
+
+func (e *Endpoint) isFull() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s, found := e.sessions[id]
-	if !found {
-		s, found = e.ended.Get(id)
-	}
-	if !found || s.identity != bridge.Identity(r.Context()) {
+	return len(e.sessions) >= maxSessions
+}
+
+func (s *session) unusedSince() (_ time.Time, unused bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastActive, s.busy == 0 && !s.conn.IsRunning()
+}
+
+// find returns the request's session, or nil. It does not show that another identity's exists.
+func (e *Endpoint) find(r *http.Request) *session {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.sessions[r.Header.Get(framing.HeaderSession)]
+	if s == nil || s.identity != bridge.Identity(r.Context()) {
 		return nil
 	}
 	return s
@@ -91,26 +103,10 @@ func (e *Endpoint) allSessions() []*session {
 	return slices.Collect(maps.Values(e.sessions))
 }
 
-// begin is for a session whose handshake has succeeded.
-func (s *session) begin(version string) {
+func (s *session) agree(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.version = version
-	if s.life.Err() == nil { // so Endpoint.Close has yet to wait
-		s.endpoint.watching.Go(s.watch)
-	}
-}
-
-// watch ends the session when its conversation has ended, or its client has gone.
-func (s *session) watch() {
-	for !s.ended() {
-		select {
-		case <-time.After(s.expire()):
-		case <-s.conn.Done():
-		case <-s.life.Done():
-		}
-	}
-	s.retire() // and not s.close: the open calls have their own error, with the exit status
 }
 
 func (s *session) agreedVersion() string {
@@ -119,16 +115,17 @@ func (s *session) agreedVersion() string {
 	return s.version
 }
 
-func (s *session) ended() bool { return s.life.Err() != nil || wait.IsClosed(s.conn.Done()) }
-
-func (s *session) enter() bool {
+// enter counts a request as open until leave is called. It reports false if the session has ended.
+func (s *session) enter(isListening bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended() {
+	if s.life.Err() != nil {
 		return false
 	}
 	s.busy++
 	s.lastActive = time.Now()
+	s.listened = s.listened || isListening
+	s.watchAbsence()
 	return true
 }
 
@@ -137,34 +134,27 @@ func (s *session) leave() {
 	defer s.mu.Unlock()
 	s.busy--
 	s.lastActive = time.Now()
+	s.watchAbsence()
 }
 
+// close ends the session, and releases what it holds.
 func (s *session) close(cause error) {
 	s.mu.Lock()
 	s.end(cause)
+	if s.absence != nil {
+		s.absence.Stop()
+	}
 	s.mu.Unlock()
-	s.retire()
-}
-
-// retire releases what an ended session holds.
-func (s *session) retire() {
 	s.client.Leave(errSessionEnded)
 	s.empty()
-	e := s.endpoint
-	e.mu.Lock()
-	if e.sessions[s.id] == s && !errors.Is(context.Cause(s.life), errKnownEnd) {
-		e.ended.Put(s.id, s, 0)
-	}
-	delete(e.sessions, s.id)
-	e.mu.Unlock()
+	s.endpoint.mu.Lock()
+	delete(s.endpoint.sessions, s.id)
+	s.endpoint.mu.Unlock()
 	s.conn.Close()
 }
 
 // Tell implements bridge.Caller.
-func (s *session) Tell(n framing.Message) {
-	s.followTask(n, n)
-	s.post(n)
-}
+func (s *session) Tell(n framing.Message) { s.post(n) }
 
 // Ask implements bridge.Caller.
 func (s *session) Ask(ctx context.Context, question framing.Message) bridge.Wait {

@@ -22,6 +22,9 @@ import (
 // come at once, unless a descendant holds the pipe or the server closed it early.
 const exitLag = 500 * time.Millisecond
 
+// launchWindow is how soon an exit means that the command itself is wrong.
+const launchWindow = 10 * time.Second
+
 var errStopped = framing.Errorf(framing.CodeUnavailable, "the server was stopped; the call may have run")
 
 // A Process is a running server and its descendants. It is a bridge.Conn.
@@ -83,6 +86,15 @@ func (p *Process) launch() error {
 		return errors.Join(err, stdin.Close(), stdout.Close())
 	}
 	return nil
+}
+
+// ExitsAtOnce waits a while, and returns an error if the server exits by itself in that time: its
+// command is then likely to be wrong. It must be called right after the start.
+func (p *Process) ExitsAtOnce() error {
+	if !wait.ClosedWithin(p.gone, launchWindow) || !p.cmd.ProcessState.Exited() {
+		return nil
+	}
+	return framing.Failf("the server exited at once (%s)", p.cmd.ProcessState).WithHint(startHint)
 }
 
 // Close fails the open calls and begins to stop the tree. It does not wait.

@@ -31,7 +31,7 @@ type clientListen struct {
 	stream bridge.Relay // holds back what comes before the acknowledgement
 }
 
-// listen lasts as long as the conversation. keepListening then opens it on the next.
+// listen lasts as long as the process. It is then opened again on the next.
 func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	if !req.Get("notifications").IsObject() {
 		return framing.Message{}, framing.Errorf(framing.CodeInvalidParams, `subscriptions/listen needs a "notifications" object`)
@@ -53,12 +53,7 @@ func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bri
 	caller.Reached(bridge.Sent)
 	caller.Tell(framing.Acknowledgement(l.id, agreed))
 	l.stream.Attach(caller)
-	return framing.Message{}, holdListen(ctx, f)
-}
-
-// holdListen keeps open a listen that the bridge has acknowledged itself, and returns what ended it.
-func holdListen(ctx context.Context, conn bridge.Conn) error {
-	return cmp.Or[error](wait.For(ctx, conn.Done()), errListenLost)
+	return framing.Message{}, cmp.Or[error](wait.For(ctx, f.Done()), errListenLost)
 }
 
 // offered returns the part of wanted that the server can announce.

@@ -1,6 +1,7 @@
 package era
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -12,47 +13,51 @@ const fallBackWithin = 2 * time.Second
 
 const translateHint = "for a client that speaks only " + framing.ModernVersion + ", start mcp-bridge with --translate"
 
-// shouldFallBack picks the modern requests that a local legacy server must not get by default.
+// ShouldFallBack picks the modern requests that a legacy server must not get in translation.
 //
 // A modern request does not say which window sent it, so a translated process is a shared one:
 // windows meet in one state, roots cannot be passed on, and a question's owner is a guess. A
 // client that falls back gets a process of its own instead. A script that neither probes nor
 // can be asked anything has nothing to lose.
-func (r *Router) shouldFallBack(found verdict, req framing.Message) bool {
-	if found.speaksModern() || r.Remote || r.Shared || r.Translate {
+func (o *Opener) ShouldFallBack(req framing.Message) bool {
+	if o.Remote || o.Translate {
 		return false
 	}
-	return req.Method() == framing.Discover || declaresQuestions(req.Meta(framing.MetaCapabilities))
+	return req.Method() == framing.Discover || framing.DeclaresQuestions(req.Meta(framing.MetaCapabilities))
 }
 
-// refuse has none of the modern era's own codes, which a client takes as a sign to stay modern.
-// It also advises in the log, unless an initialize follows: a client that cannot fall back
-// seldom shows the refusal's text.
-func (r *Router) refuse() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.advice == nil {
-		r.advice = time.AfterFunc(fallBackWithin, r.advise)
+// Refuse answers a request whose client should fall back. A client's own probe gets the server's own
+// refusal, since some clients go by its code. Ours has none of the modern era's codes, which a client
+// takes as a sign to stay modern. The log also advises, unless an initialize follows: a client that
+// cannot fall back seldom shows the refusal's text.
+func (o *Opener) Refuse(req framing.Message) (framing.Message, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	found := o.finding
+	if o.advice == nil && !errors.Is(found.failure, errFellBack) {
+		o.advice = time.AfterFunc(fallBackWithin, o.advise)
+	}
+	if o.ClientProbes && req.Method() == framing.Discover && found.reply.IsResponse() {
+		return found.reply.WithID(req.ID()), nil
 	}
 	refusal := framing.Errorf(framing.CodeInvalidRequest, "this server is of the legacy era, so begin with initialize")
-	if r.verdict == maybeLegacy {
-		refusal = framing.Errorf(framing.CodeInvalidRequest, "the server is broken or of the legacy era, so try initialize; on server/discover, %w", r.probeFailure)
+	if found.verdict == maybeLegacy {
+		refusal = framing.Errorf(framing.CodeInvalidRequest, "the server is broken or of the legacy era, so try initialize; on server/discover, %w", found.failure)
 	}
 	hints := strings.TrimPrefix(refusal.Hint+"; "+translateHint, "; ")
-	return refusal.WithHint("%s", hints).WithOutcome(framing.NotRun)
+	return framing.Message{}, refusal.WithHint("%s", hints).WithOutcome(framing.NotRun)
 }
 
-func (r *Router) advise() {
-	r.mu.Lock()
-	r.stopAdvice()
-	r.mu.Unlock()
-	r.Log.Warn("a modern client was asked to fall back to this legacy server's era, and has not", "hint", translateHint)
+func (o *Opener) advise() {
+	o.stopAdvice()
+	o.Log.Warn("a modern client was asked to fall back to this legacy server's era, and has not", "hint", translateHint)
 }
 
-// stopAdvice needs the lock.
-func (r *Router) stopAdvice() {
-	if r.advice != nil {
-		r.advice.Stop()
-		r.advice = nil
+func (o *Opener) stopAdvice() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.advice != nil {
+		o.advice.Stop()
+		o.advice = nil
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// anonymous stands in for a client or server that gave no name, where the other era needs one.
-const anonymous = `{"name":"mcp-bridge","version":"1"}`
+// Anonymous stands in for a client or server that gave no name, where the other era needs one.
+const Anonymous = `{"name":"mcp-bridge","version":"1"}`
 
 // A greeting is what a legacy server said to the bridge's initialize.
 type greeting struct {
@@ -17,7 +17,7 @@ type greeting struct {
 }
 
 // greet shakes hands with a server that is believed to be legacy, and notes what that shows.
-func (r *Router) greet(ctx context.Context, conn bridge.Conn, hello framing.Message, caller bridge.Caller) (*greeting, error) {
+func (o *Opener) greet(ctx context.Context, conn bridge.Conn, hello framing.Message, caller bridge.Caller) (*greeting, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, handshakeWithin, errNoHandshake)
 	defer cancel()
 	resp, err := conn.Call(ctx, hello, caller)
@@ -29,28 +29,21 @@ func (r *Router) greet(ctx context.Context, conn bridge.Conn, hello framing.Mess
 		err = conn.Notify(ctx, framing.NewNotification(framing.Initialized, ""))
 	}
 	// A process that exits may just be broken, and to probe it at each call would be a crash loop.
-	refused := resp.IsError() || r.Remote && isRefusal(resp, err)
+	refused := resp.IsError() || o.Remote && isRefusal(resp, err)
 	if refused {
-		r.note(refusedHandshake)
+		o.note(refusedHandshake)
 	}
 	_, err = framing.Result(resp, err)
 	switch {
 	case err == nil:
-	case refused || r.knownEra() == maybeLegacy:
+	case refused || o.knownEra() == maybeLegacy:
 		return nil, framing.Errorf(framing.CodeUnavailable, "the server took neither server/discover nor initialize: %w", err)
 	default:
 		return nil, err
 	}
-	r.note(tookHandshake)
+	o.note(tookHandshake)
 	return &greeting{
 		version: resp.Get("protocolVersion"), capabilities: framing.WithoutTasks(resp.Get("capabilities").Or("{}")), instructions: resp.Get("instructions"),
-		meta: framing.Object(framing.MetaServer, resp.Get("serverInfo").Or(anonymous)),
+		meta: framing.Object(framing.MetaServer, resp.Get("serverInfo").Or(Anonymous)),
 	}, nil
-}
-
-func (r *Router) noteWithheldRoots() {
-	r.withheldRoots.Do(func() {
-		r.Log.Info("a client's roots are not offered to a shared legacy server, which keeps the folders from its command line; " +
-			"without --translate and --shared, a client that speaks both eras gets a process of its own, with roots")
-	})
 }

@@ -60,7 +60,7 @@ func (s screened) Ask(ctx context.Context, request framing.Message) bridge.Wait 
 	case request.Method() == framing.Ping:
 		return func() (framing.Message, error) { return framing.NewResult(request.ID(), "{}"), nil }
 	case !framing.CanAnswer(s.end.capabilities, request):
-		return bridge.Refuse(undeclared(request))
+		return bridge.Refuse(framing.Undeclared(request))
 	}
 	return s.Caller.Ask(ctx, request)
 }

@@ -97,27 +97,36 @@ func (f *legacyFace) Notify(ctx context.Context, n framing.Message) error {
 	case framing.Initialized:
 		f.watchLists(ctx)
 		return nil
-	case "notifications/roots/list_changed", framing.Progress:
+	case framing.RootsChanged, framing.Progress:
 		return nil // a modern server asks for roots each time, and has no open question
 	}
 	return f.server.Notify(ctx, f.agreed().toModern(n))
 }
 
-func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (framing.Message, error) {
-	capabilities := framing.WithoutTasks(req.Get("capabilities").Or("{}"))
+// termsOf returns what a client's initialize asks for.
+func termsOf(initialize framing.Message) terms {
+	capabilities := framing.WithoutTasks(initialize.Get("capabilities").Or("{}"))
 	if roots := capabilities.Get("roots"); roots.IsSet() {
 		capabilities = capabilities.With("roots", roots.With("listChanged", ""))
 	}
-	t := terms{version: req.Get("protocolVersion").Clone().Text(), meta: framing.ModernMeta(req.Get("clientInfo").Or(""), capabilities)}
-	if !framing.IsLegacyVersion(t.version) {
-		t.version = framing.LegacyVersion
+	version := initialize.Get("protocolVersion").Clone().Text()
+	if !framing.IsLegacyVersion(version) {
+		version = framing.LegacyVersion
 	}
-	discover := framing.NewRequest(framing.Discover, "{}")
-	found, err := f.server.Call(ctx, t.toModern(discover), bridge.Nobody)
+	return terms{version: version, meta: framing.ModernMeta(initialize.Get("clientInfo").Or(""), capabilities)}
+}
+
+func (t terms) discover() framing.Message {
+	return t.toModern(framing.NewRequest(framing.Discover, "{}"))
+}
+
+func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (framing.Message, error) {
+	t := termsOf(req)
+	found, err := f.server.Call(ctx, t.discover(), bridge.Nobody)
 	offered := modernVersionIn(found)
 	if found.IsError() && offered != "" {
 		t.meta = t.meta.With(framing.MetaVersion, framing.Quote(offered))
-		found, err = f.server.Call(ctx, t.toModern(discover), bridge.Nobody)
+		found, err = f.server.Call(ctx, t.discover(), bridge.Nobody)
 	}
 	found, err = framing.Result(found, err)
 	if err != nil {
@@ -134,7 +143,7 @@ func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (frami
 	f.mu.Unlock()
 	return framing.NewResult(req.ID(), framing.Object(
 		"protocolVersion", framing.Quote(t.version), "capabilities", t.serverCapabilities,
-		"serverInfo", found.Meta(framing.MetaServer).Or(found.Get("serverInfo")).Or(anonymous),
+		"serverInfo", found.Meta(framing.MetaServer).Or(found.Get("serverInfo")).Or(Anonymous),
 		"instructions", found.Get("instructions").Or(""))), nil
 }
 
@@ -206,7 +215,7 @@ func (t terms) askClient(ctx context.Context, inputs framing.JSON, caller bridge
 		if framing.CanAnswer(t.meta.Get(framing.MetaCapabilities), question) {
 			waits = append(waits, caller.Ask(ctx, question))
 		} else {
-			waits = append(waits, bridge.Refuse(undeclared(question)))
+			waits = append(waits, bridge.Refuse(framing.Undeclared(question)))
 		}
 	}
 	for i, await := range waits {

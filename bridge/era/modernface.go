@@ -11,20 +11,23 @@ import (
 	"mcp-bridge/internal/workers"
 )
 
-const (
-	// sharedCapabilities is what a server hears with Options.Shared, whoever calls.
-	sharedCapabilities = `{"elicitation":{"form":{},"url":{}},"sampling":{}}`
+// maxUnowned is how many questions may wait for a call to carry them.
+const maxUnowned = 1024
 
-	// maxUnowned is how many questions may wait for a call to carry them.
-	maxUnowned = 1024
-)
+// An Audience is the modern clients of one legacy process, as the server is told of them.
+type Audience struct {
+	Info, Capabilities framing.JSON
+
+	// IsOneClient says that any call may carry a question that belongs to no call.
+	IsOneClient bool
+}
 
 // A modernFace makes one conversation with a legacy server look like a modern server. A
 // request goes face → turns → legacyEnd → server, and what the server says comes back that way.
 type modernFace struct {
 	bridge.Conn // with the server, for the face's own requests
 	greeting    *greeting
-	turns       *turns
+	turns       bridge.Peer   // the way to the server, for callers
 	unsolicited bridge.Caller // for what the server says about the face's own requests
 	unowned     unownedQuestions
 
@@ -35,46 +38,29 @@ type modernFace struct {
 	listens   clientListens
 }
 
-// modernFaceFor returns the Dial of a face for the clients that are like the one that sent req.
-func (r *Router) modernFaceFor(req framing.Message) bridge.Dial {
-	client := req.Meta(framing.MetaClient).Or(anonymous).Clone()
-	capabilities := framing.WithoutTasks(req.Meta(framing.MetaCapabilities).Or("{}")).Clone()
-	if !r.OneClient && capabilities.Get("roots").IsSet() {
-		// Servers ask for roots once and keep the answer, which would then hold for every caller.
-		capabilities = capabilities.With("roots", "")
-		r.noteWithheldRoots()
-	}
-	if r.Shared {
-		client, capabilities = anonymous, sharedCapabilities
-	}
-	return func(ctx context.Context, _ bridge.Caller) (bridge.Conn, error) {
-		return r.openModernFace(ctx, client, capabilities)
-	}
-}
-
-func (r *Router) openModernFace(ctx context.Context, client, capabilities framing.JSON) (bridge.Conn, error) {
+func (o *Opener) openModernFace(ctx context.Context, dial bridge.Dial, unsolicited bridge.Caller, audience Audience, turns bridge.Layer) (bridge.Conn, error) {
 	f := &modernFace{setting: semaphore.NewWeighted(1)}
-	f.suspended.load, f.suspended.calls = r.suspended, map[string]suspension{}
+	f.suspended.load, f.suspended.calls = o.suspended, map[string]suspension{}
 	f.listens.open, f.listens.subscribed = map[*clientListen]bool{}, map[string]int{}
 	f.level.Store(int64(len(logLevels)))
-	if r.OneClient {
+	if audience.IsOneClient {
 		f.unowned = make(unownedQuestions, maxUnowned)
 	}
-	end := &legacyEnd{listens: &f.listens, capabilities: capabilities}
-	f.turns = newTurns(turnOptions{server: end, log: r.Log, askUnowned: f.unowned.Ask, oneClient: r.OneClient})
-	f.unsolicited = end.screen(f.turns)
+	end := &legacyEnd{listens: &f.listens, capabilities: audience.Capabilities}
+	owners, takingTurns := turns(unownedCaller{unsolicited, f.unowned})
+	f.unsolicited, f.turns = end.screen(owners), takingTurns(end)
 
-	conn, err := r.dial(ctx, f.unsolicited, false)
+	conn, err := dial(ctx, f.unsolicited)
 	if err != nil {
 		return nil, err
 	}
 	f.Conn, end.Peer = conn, conn
-	f.greeting, err = r.greet(ctx, conn, framing.NewInitialize(client, capabilities), f.unsolicited)
+	f.greeting, err = o.greet(ctx, conn, framing.NewInitialize(audience.Info, audience.Capabilities), f.unsolicited)
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return r.stateful(f), nil
+	return f, nil
 }
 
 func (f *modernFace) Close() {
@@ -111,7 +97,7 @@ func (f *modernFace) dispatch(ctx context.Context, req framing.Message, caller b
 		return c.serve(ctx, req, caller)
 	case req.MayAsk() && declinedURL(req):
 		return framing.Message{}, errDeclinedURL
-	case req.MayAsk() && declaresQuestions(req.Meta(framing.MetaCapabilities)):
+	case req.MayAsk() && framing.DeclaresQuestions(req.Meta(framing.MetaCapabilities)):
 		return f.newSuspendedCall(req).serve(ctx, req, caller)
 	}
 	call := &plainCall{unownedQuestions: f.unowned}
@@ -152,6 +138,16 @@ func (f *modernFace) lowerLevel(ctx context.Context, level framing.JSON) error {
 type plainCall struct {
 	currentRequest
 	unownedQuestions // takes its questions
+}
+
+// An unownedCaller takes what the server says that no call can own.
+type unownedCaller struct {
+	bridge.Caller
+	questions unownedQuestions
+}
+
+func (c unownedCaller) Ask(ctx context.Context, request framing.Message) bridge.Wait {
+	return c.questions.Ask(ctx, request)
 }
 
 // unownedQuestions holds the questions that belong to no call, until a call carries them to the

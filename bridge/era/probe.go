@@ -3,6 +3,7 @@ package era
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -11,91 +12,142 @@ import (
 )
 
 const (
-	// patience is how long server/discover may stay unanswered before we ask in another way.
+	// pingAfter is how long server/discover may stay unanswered before the probe asks in another way.
 	// Silence proves nothing: npx may download for a minute.
-	patience = 3 * time.Second
+	pingAfter = 3 * time.Second
 
-	// sparing is how long a process is spared our initialize, after which no client can have it.
-	sparing = 15 * time.Second
+	// initializeAfter is how long the probe waits before it tries initialize. That uses up the
+	// process, so it comes last.
+	initializeAfter = 15 * time.Second
 
-	// overtaking is how long the answer to server/discover may trail that to a later request.
-	overtaking = 250 * time.Millisecond
+	// discoverLag is how long the answer to server/discover may trail the answer to a later request.
+	discoverLag = 250 * time.Millisecond
 
 	// handshakeWithin ends a probe or a handshake that hangs, so that a later call can try again.
 	handshakeWithin = 5 * time.Minute
 )
 
-var errNoHandshake = framing.Errorf(framing.CodeTimeout, "the server did not answer its first message within %v", handshakeWithin)
+var (
+	errNoHandshake = framing.Errorf(framing.CodeTimeout, "the server did not answer its first message within %v", handshakeWithin)
+	errSilent      = errors.New("it stayed silent")
+	errFellBack    = errors.New("it stayed silent until the client sent initialize")
+)
 
-// A spare is a process that has had only the probe.
-type spare struct {
-	conn   bridge.Conn
-	relay  *bridge.Relay   // its unsolicited Caller
-	modern bool            // it understood the probe, and so may no longer take initialize
-	code   context.Context // ends when the server's code has changed
+// A finding is the outcome of a probe.
+type finding struct {
+	verdict     verdict
+	reply       framing.Message // to server/discover; the zero Message if there was none
+	failure     error           // why the verdict is unknown or maybeLegacy
+	initialized bool            // the probe sent initialize, so no client can have its process
 }
 
-// findEra probes the server, once for all who wait, in the name of the client that sent m.
-// The probe outlives them: a client may give up on it, and send initialize.
-func (r *Router) findEra(caller context.Context, m framing.Message) (verdict, error) {
-	return wait.Share(caller, &r.probing, "", func() (verdict, error) {
-		ctx, cancel := context.WithTimeoutCause(bridge.WithIdentity(r.life, bridge.Identity(caller)), handshakeWithin, errNoHandshake)
+type runningProbe struct {
+	done     chan struct{}
+	fallBack func() // ends a client's own probe; does nothing to the bridge's
+}
+
+// probeFor returns the server/discover that the client which sent m would send. Where that is
+// m itself, or the next request, the probe's answer serves for it too, and saves a round trip.
+func probeFor(m framing.Message) framing.Message {
+	switch {
+	case m.Method() == framing.Discover && framing.CheckMeta(m) == nil:
+		return m
+	case m.Method() == framing.Initialize:
+		return termsOf(m).discover()
+	}
+	return framing.NewDiscover(m.Meta(framing.MetaClient).Or(Anonymous).Clone(), m.Meta(framing.MetaCapabilities).Or("{}").Clone())
+}
+
+// findEra probes the server, once for all who wait. The probe outlives them: a client may give up on
+// it, and send initialize. isClients says that the client is waiting for the answer to discover itself.
+func (o *Opener) findEra(caller context.Context, discover framing.Message, isClients bool) (verdict, error) {
+	return wait.Share(caller, &o.probing, "", func() (verdict, error) {
+		ctx, cancel := context.WithTimeoutCause(bridge.WithIdentity(o.life, bridge.Identity(caller)), handshakeWithin, errNoHandshake)
 		defer cancel()
-		probed := make(chan struct{})
-		defer close(probed)
-		r.mu.Lock()
-		r.probed = probed
-		r.mu.Unlock()
-		for {
-			code := r.Reloads.Next()
-			found, err := r.probeNewConversation(ctx, code, m)
-			if err == nil {
-				return found, nil
-			}
-			if code.Err() == nil || ctx.Err() != nil {
-				return unknown, framing.NotSent(err)
-			}
+		p := &prober{Opener: o, discover: discover}
+		running := &runningProbe{done: make(chan struct{}), fallBack: func() {}}
+		defer close(running.done)
+		if isClients {
+			p.fellBack = make(chan struct{}, 1)
+			running.fallBack = func() { wait.Wake(p.fellBack) }
 		}
+		o.mu.Lock()
+		o.probe = running
+		o.mu.Unlock()
+		return p.runAndRecord(ctx)
 	})
 }
 
-func (r *Router) probeNewConversation(ctx, code context.Context, m framing.Message) (verdict, error) {
-	if ctx.Err() != nil {
-		return unknown, context.Cause(ctx)
+// awaitProbe waits for a probe that is under way, so that its process need not be started twice.
+// A client that has sent its own probe has given up on it by now.
+func (o *Opener) awaitProbe(ctx context.Context) error {
+	o.mu.Lock()
+	running := o.probe
+	o.mu.Unlock()
+	if running == nil {
+		return nil
 	}
-	ctx, release := wait.Either(ctx, code) // the old code may hang for ever
-	defer release()
-	r.dropSpare()
-	relay := new(bridge.Relay)
-	conn, err := r.Dial(ctx, relay)
-	if err != nil {
-		return unknown, err
-	}
-	found, initialized, err := r.probe(ctx, conn, m)
-	if framing.IsDenied(err) {
-		found, err = r.probeAfterDenial(ctx, conn, m)
-	}
-	keep := found != unknown && !initialized && !r.Remote
-	if !keep {
-		conn.Close()
-	}
-	if found == unknown {
-		return unknown, err
-	}
-	r.Log.Debug("found the server's era", "modern", found.speaksModern())
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.verdict, r.probeFailure, r.probedCode = found, err, code
-	if keep {
-		r.spare.Store(&spare{conn, relay, found.speaksModern(), code})
-	}
-	return found, nil
+	running.fallBack()
+	return wait.For(ctx, running.done)
 }
 
-// probe sends server/discover. A server that ignores it is legacy once it has answered
-// something later: first a ping, which leaves a process fit for a client, and then initialize.
-// An error comes with the verdicts unknown and maybeLegacy.
-func (r *Router) probe(ctx context.Context, conn bridge.Conn, m framing.Message) (found verdict, initialized bool, err error) {
+// A prober finds a server's era.
+type prober struct {
+	*Opener
+	discover framing.Message
+	fellBack chan struct{} // woken when the client stops waiting; nil unless the probe is the client's own
+}
+
+// runAndRecord starts over whenever the Opener forgets the server, since the old one may hang for ever.
+func (p *prober) runAndRecord(ctx context.Context) (verdict, error) {
+	for {
+		forgotten := p.forgotten.Next()
+		current, release := wait.Either(ctx, forgotten)
+		found := p.probeSpare(current)
+		release()
+		p.mu.Lock()
+		isValid := forgotten.Err() == nil
+		if isValid && found.verdict != unknown {
+			p.finding = found
+		}
+		p.mu.Unlock()
+		switch {
+		case !isValid && ctx.Err() == nil:
+		case found.verdict == unknown:
+			return unknown, framing.Wrap(found.failure).WithOutcome(framing.Unreached)
+		default:
+			p.Log.Debug("found the server's era", "modern", found.verdict.speaksModern())
+			return found.verdict, nil
+		}
+	}
+}
+
+// probeSpare probes a process that has had no message, and leaves it for the client that comes next.
+func (p *prober) probeSpare(ctx context.Context) finding {
+	if ctx.Err() != nil {
+		return finding{failure: context.Cause(ctx)}
+	}
+	spare, err := p.takeSpare(ctx, func(*probedConn) bool { return false })
+	if err != nil {
+		return finding{failure: err}
+	}
+	found := p.ask(ctx, spare.Conn)
+	if framing.IsDenied(found.failure) {
+		found = p.askAfterDenial(ctx, spare.Conn)
+	}
+	modern := found.verdict.speaksModern()
+	if found.verdict == unknown || found.initialized || p.Remote && !modern {
+		spare.Close()
+		return found
+	}
+	spare.Conn = newProbedConn(spare.Conn, p.discover, found)
+	p.Keeper.KeepSpare(spare)
+	return found
+}
+
+// ask sends server/discover. A server that ignores it is legacy once it has answered something
+// later: first a ping, which leaves a process fit for a client, and then initialize.
+func (p *prober) ask(ctx context.Context, conn bridge.Conn) (found finding) {
 	type reply struct {
 		method string
 		resp   framing.Message
@@ -109,89 +161,102 @@ func (r *Router) probe(ctx context.Context, conn bridge.Conn, m framing.Message)
 			replies <- reply{req.Method(), resp, err}
 		}()
 	}
-	client := m.Meta(framing.MetaClient).Or(m.Get("clientInfo")).Or(anonymous)
-	discover := framing.NewDiscover(client, m.Meta(framing.MetaCapabilities).Or("{}"))
-	send(discover)
-
-	pingTime, initializeTime := time.After(patience), time.After(sparing)
-	if r.Remote { // which refuses a ping outside a session, and whose sessions cost little
-		pingTime, initializeTime = nil, pingTime
-	}
+	send(p.discover)
+	pingTime, initializeTime := p.followUpTimes()
 	var overtaken, refused <-chan time.Time
 	for {
 		select {
 		case <-pingTime:
-			send(framing.NewRequest(framing.Ping, ""))
+			// A server of both eras that is only slow would take a bare ping as the choice of the legacy one.
+			send(framing.NewRequest(framing.Ping, framing.Object("_meta", p.discover.Get("_meta"))))
 		case <-initializeTime:
-			initialized = true
-			send(framing.NewInitialize(anonymous, "{}"))
+			found.initialized = true
+			send(framing.NewInitialize(Anonymous, "{}"))
 		case got := <-replies:
 			switch {
 			case got.method == framing.Discover:
-				return verdictOf(got.resp, got.err), initialized, got.err
+				found.verdict, found.reply, found.failure = verdictOf(got.resp, got.err), got.resp, got.err
+				return found
 			case got.err == nil && !got.resp.IsError():
-				overtaken = time.After(overtaking)
+				overtaken = time.After(discoverLag)
 			case got.method == framing.Initialize: // so it is awake, and may have lost the first
-				send(discover)
-				refused = time.After(patience)
+				send(p.discover)
+				refused = time.After(pingAfter)
 			}
 		case <-overtaken:
-			return legacy, initialized, nil
+			found.verdict = legacy
+			return found
 		case <-refused:
-			return maybeLegacy, initialized, errors.New("it stayed silent")
+			found.verdict, found.failure = maybeLegacy, errSilent
+			return found
+		case <-p.fellBack:
+			return finding{verdict: maybeLegacy, failure: errFellBack}
 		case <-ctx.Done():
-			return unknown, initialized, context.Cause(ctx)
+			found.failure = context.Cause(ctx)
+			return found
 		}
 	}
 }
 
-// probeAfterDenial follows a 401 or 403 to server/discover. Some gateways answer so to any method
+// followUpTimes says when to ask a silent server in other ways. A nil channel is never.
+func (p *prober) followUpTimes() (ping, initialize <-chan time.Time) {
+	switch {
+	case p.fellBack != nil: // the client decides how long to wait
+		return nil, nil
+	case p.Remote: // which refuses a ping outside a session, and whose sessions cost little
+		return nil, time.After(pingAfter)
+	}
+	return time.After(pingAfter), time.After(initializeAfter)
+}
+
+// askAfterDenial follows a 401 or 403 to server/discover. Some gateways answer so to any method
 // that they do not know, so initialize has to show whether the credentials are at fault. It may
 // renew them on the way, so the server is then asked once more, outside the session that it opened.
-func (r *Router) probeAfterDenial(ctx context.Context, conn bridge.Conn, m framing.Message) (verdict, error) {
-	_, err := conn.Call(ctx, framing.NewInitialize(anonymous, "{}"), bridge.Nobody)
+func (p *prober) askAfterDenial(ctx context.Context, conn bridge.Conn) finding {
+	_, err := conn.Call(ctx, framing.NewInitialize(Anonymous, "{}"), bridge.Nobody)
 	if framing.DidNotRun(err) {
-		return unknown, err
+		return finding{failure: err}
 	}
-	fresh, err := r.Dial(ctx, bridge.Nobody)
+	fresh, err := p.Keeper.TakeSpare(ctx)
 	if err != nil {
-		return unknown, err
+		return finding{failure: err}
 	}
 	defer fresh.Close()
-	found, _, err := r.probe(ctx, fresh, m)
-	if framing.IsDenied(err) {
-		return maybeLegacy, err
+	found := p.ask(ctx, fresh)
+	found.initialized = true
+	if framing.IsDenied(found.failure) {
+		found.verdict = maybeLegacy
 	}
-	return found, err
+	return found
 }
 
-// awaitProbe waits for a probe that is under way, so that its process need not be started twice.
-func (r *Router) awaitProbe(ctx context.Context) error {
-	r.mu.Lock()
-	probed := r.probed
-	r.mu.Unlock()
-	if probed == nil {
-		return nil
-	}
-	return wait.For(ctx, probed)
+// A probedConn is a process that has had only the probe.
+type probedConn struct {
+	bridge.Conn
+	modern   bool // it understood the probe, and so may no longer take initialize
+	discover framing.Message
+	found    atomic.Pointer[finding] // until the first request
 }
 
-// dial opens a conversation that is to be modern or not, on the probe's process if that fits.
-func (r *Router) dial(ctx context.Context, unsolicited bridge.Caller, modern bool) (bridge.Conn, error) {
-	s := r.spare.Swap(nil)
-	if s != nil {
-		if s.modern == modern && s.code.Err() == nil && !wait.IsClosed(s.conn.Done()) {
-			s.relay.Attach(unsolicited)
-			return s.conn, nil
-		}
-		s.conn.Close()
-	}
-	return r.Dial(ctx, unsolicited)
+func newProbedConn(conn bridge.Conn, discover framing.Message, found finding) *probedConn {
+	p := &probedConn{Conn: conn, modern: found.verdict.speaksModern(), discover: discover}
+	p.found.Store(&found)
+	return p
 }
 
-func (r *Router) dropSpare() {
-	s := r.spare.Swap(nil)
-	if s != nil {
-		s.conn.Close()
+// Call answers a first request that repeats the probe with the probe's reply.
+func (p *probedConn) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if p.found.Load() == nil {
+		return p.Conn.Call(ctx, req, caller)
 	}
+	found := p.found.Swap(nil)
+	isRepeat := req.Method() == framing.Discover && req.Get().Canonical() == p.discover.Get().Canonical()
+	if found != nil && isRepeat && found.reply.IsResponse() {
+		return found.reply.WithID(req.ID()), nil
+	}
+	resp, err := p.Conn.Call(ctx, req, caller)
+	if found != nil && errors.Is(found.failure, errFellBack) && err != nil && framing.OutcomeOf(err) == framing.Rejected {
+		return resp, framing.NotSent(err) // it started late, and then died of the probe; a new one will not
+	}
+	return resp, err
 }

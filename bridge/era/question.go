@@ -45,17 +45,3 @@ func asInput(method string, params framing.JSON) framing.JSON {
 	params = params.Or("{}") // the Go SDK cannot read a question that has none
 	return framing.Object("method", framing.Quote(method), "params", params.With("elicitationId", "").With("task", ""))
 }
-
-// declaresQuestions reports whether a client with these capabilities may be asked anything.
-func declaresQuestions(capabilities framing.JSON) bool {
-	for name, value := range capabilities.Members() {
-		if value.IsSet() && (name == "elicitation" || name == "sampling" || name == "roots") {
-			return true
-		}
-	}
-	return false
-}
-
-func undeclared(question framing.Message) error {
-	return framing.Errorf(framing.CodeMethodNotFound, "the client has not declared the capability to answer %q", question.Method())
-}

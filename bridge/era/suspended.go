@@ -10,8 +10,6 @@ import (
 	"mcp-bridge/framing"
 )
 
-const answerWithin = 10 * time.Minute
-
 var (
 	errBadState = framing.Errorf(framing.CodeInvalidParams,
 		"the requestState is unknown, used, expired or from another request; make the call again without it")
@@ -44,14 +42,14 @@ func (s *suspended) put(ctx context.Context, c *suspendedCall) (state string, er
 		leave()
 		return "", errTooMany
 	}
-	patience := answerWithin
+	limit := bridge.RetryWithin
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline))
+		limit = min(limit, time.Until(deadline))
 	}
 	state = rand.Text()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	expiry := time.AfterFunc(patience, func() { s.expire(state) })
+	expiry := time.AfterFunc(limit, func() { s.expire(state) })
 	s.calls[state] = suspension{c, func() {
 		expiry.Stop()
 		free()

@@ -100,7 +100,7 @@ func (c *suspendedCall) abort(cause error) {
 // Ask implements bridge.Caller.
 func (c *suspendedCall) Ask(ctx context.Context, request framing.Message) bridge.Wait {
 	if !framing.CanAnswer(c.request.Meta(framing.MetaCapabilities), request) {
-		return bridge.Refuse(undeclared(request))
+		return bridge.Refuse(framing.Undeclared(request))
 	}
 	q := newQuestion(ctx, request)
 	c.add(q)

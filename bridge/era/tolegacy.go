@@ -16,7 +16,7 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 		return resp
 	}
 	resp = resp.With("resultType", "").WithoutMeta(framing.MetaServer)
-	if isCacheable(req.Method()) {
+	if framing.IsCacheable(req.Method()) {
 		resp = resp.With("ttlMs", "", "cacheScope", "")
 	}
 	switch req.Method() {

@@ -8,14 +8,6 @@ import (
 	"mcp-bridge/framing"
 )
 
-func isCacheable(method string) bool {
-	switch method {
-	case framing.Discover, framing.ListTools, "prompts/list", "resources/list", "resources/templates/list", framing.ReadResource:
-		return true
-	}
-	return false
-}
-
 func noSuchMethod(req framing.Message) error {
 	return framing.Errorf(framing.CodeMethodNotFound, "the method %q does not cross between the eras of this client and this server", req.Method())
 }
@@ -66,7 +58,7 @@ func (g *greeting) toModern(req, resp framing.Message) framing.Message {
 		return resp
 	}
 	kind := resp.Get("resultType").Or(`"complete"`)
-	if isCacheable(req.Method()) && resp.Get("resultType") == "" {
+	if framing.IsCacheable(req.Method()) && resp.Get("resultType") == "" {
 		resp = resp.With("ttlMs", "0", "cacheScope", `"private"`)
 	}
 	if resp.Get("_meta") != "" {

@@ -3,7 +3,6 @@ package era
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -106,30 +105,26 @@ func (f *legacyFace) openListen(key string, filter framing.Filter) (*upstreamLis
 // keepListening listens until ctx ends. A legacy client cannot be told that a subscription
 // has ended, so one that the server ends is opened again.
 func (f *legacyFace) keepListening(ctx context.Context, l *upstreamListen, filter framing.Filter) {
-	var acknowledged atomic.Bool
 	listener := bridge.OnTell(bridge.Nobody, func(n framing.Message) {
-		if n.Method() != framing.Acknowledged {
+		switch {
+		case n.Method() != framing.Acknowledged:
 			f.unsolicited.Tell(n.WithoutMeta(framing.MetaSubscription))
-			return
-		}
-		acknowledged.Store(true)
-		switch agreed := framing.ParseFilter(n.Get("notifications")); {
-		case wait.IsClosed(l.ready): // the client missed the gap, in which any list may have changed
-			for _, list := range agreed.Lists {
+		case wait.IsClosed(l.ready): // the first attempt failed, and any list may have changed since
+			for _, list := range framing.ParseFilter(n.Get("notifications")).Lists {
 				f.unsolicited.Tell(framing.ListChanged(list))
 			}
-		case len(agreed.URIs) < len(filter.URIs):
+		case len(framing.ParseFilter(n.Get("notifications")).URIs) < len(filter.URIs):
 			l.settle(errNoUpdates)
 		default:
 			l.settle(nil)
 		}
 	})
-	listen := f.agreed().toModern(framing.NewRequest(framing.Listen, framing.Object("notifications", filter.JSON())))
-	listen = listen.WithMeta(framing.MetaLogLevel, "")
-	wait.Persist(ctx, nil, func() (done bool) {
-		resp, err := framing.Result(f.server.Call(ctx, listen, listener))
+	req := f.agreed().toModern(framing.NewRequest(framing.Listen, framing.Object("notifications", filter.JSON())))
+	listen := bridge.LastingListen{Request: req.WithMeta(framing.MetaLogLevel, ""), Send: f.server.Call}
+	listen.IsFinal = func(resp framing.Message, err error, acknowledged bool) bool {
+		_, err = framing.Result(resp, err)
 		l.settle(err)
-		neverAgreed := resp.IsError() && l.refusal != nil && !acknowledged.Load()
-		return neverAgreed || ctx.Err() != nil
-	})
+		return resp.IsError() && l.refusal != nil && !acknowledged
+	}
+	_, _ = listen.Run(ctx, listener) // l has the first outcome, and there is no request to fail with a later one
 }

@@ -51,35 +51,45 @@ func verdictOf(resp framing.Message, err error) verdict {
 	return modern
 }
 
-func (r *Router) note(seen evidence) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if revised, ok := after[seen][r.verdict]; ok {
-		r.verdict = revised
+func (o *Opener) note(seen evidence) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if revised, ok := after[seen][o.finding.verdict]; ok {
+		o.finding.verdict = revised
 	}
 }
 
-func (r *Router) knownEra() verdict {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.verdict
+func (o *Opener) knownEra() verdict {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.finding.verdict
 }
 
-// era returns the verdict for a modern message, and probes if there is none to go by.
-func (r *Router) era(ctx context.Context, m framing.Message) (verdict, error) {
-	if r.NoTranslate {
-		return modern, nil
+// NeedsTranslation reports whether the server is legacy, for the modern message m. It probes if there
+// is nothing to go by. A probe that failed counts only while isGreeting says that a handshake will settle it.
+func (o *Opener) NeedsTranslation(ctx context.Context, m framing.Message, isGreeting func() bool) (bool, error) {
+	if o.NoTranslate {
+		return false, nil
 	}
-	r.mu.Lock()
-	known := r.verdict
-	beingSettled := len(r.shared) > 0 // by a handshake
-	outdated := known != unknown && r.probedCode.Err() != nil
-	r.mu.Unlock()
-	// A conversation finds out by itself that new code is of another era, but a refusal opens none.
-	if known == unknown || outdated && r.shouldFallBack(known, m) || known == maybeLegacy && !beingSettled {
-		return r.findEra(ctx, m)
+	found := o.knownEra()
+	if found != unknown && (found != maybeLegacy || isGreeting()) {
+		return !found.speaksModern(), nil
 	}
-	return known, nil
+	found, err := o.findEra(ctx, probeFor(m), o.ClientProbes && m.Method() == framing.Discover)
+	return !found.speaksModern(), err
+}
+
+// ShowsOtherEra reports whether the outcome of a modern request suggests that a legacy server has
+// taken the modern one's place. If so, the era is found anew for the next request.
+func (o *Opener) ShowsOtherEra(req, resp framing.Message, err error) bool {
+	if o.NoTranslate || !isRefusal(resp, err) {
+		return false
+	}
+	seemsLegacy := o.Remote && wantsSession(resp, err) || req.Method() == framing.Discover && resp.Code() == framing.CodeMethodNotFound
+	if seemsLegacy {
+		o.note(refusedModernRequest)
+	}
+	return seemsLegacy
 }
 
 // versionsIn returns the revisions that a response to server/discover, or any error, offers.

@@ -55,19 +55,21 @@ type catalogue struct {
 	listings  singleflight.Group                   // those under way
 	changes   atomic.Int64                         // a list from before the last change is stale
 	announces atomic.Bool                          // a legacy server has promised to tell of changes
-	reloads   *wait.Signal                         // nil without --watch
+	forgotten *atomic.Int64                        // the changes that concern all catalogues
 }
 
 type toolList struct {
 	tools   map[string]*tool // nil for a name with two definitions
 	changes int64            // the catalogue's count when the listing began
-	code    context.Context  // ends when the server's code has changed
 	expires time.Time
 }
 
-func newCatalogue(reloads *wait.Signal) *catalogue {
-	return &catalogue{lists: bounded.New[bounded.Key, *toolList](maxListAge, maxListBytes), reloads: reloads}
+func newCatalogue(forgotten *atomic.Int64) *catalogue {
+	return &catalogue{lists: bounded.New[bounded.Key, *toolList](maxListAge, maxListBytes), forgotten: forgotten}
 }
+
+// changeCount only grows, and does so whenever the tools may have changed.
+func (cat *catalogue) changeCount() int64 { return cat.changes.Load() + cat.forgotten.Load() }
 
 // watch returns caller, with the catalogue hearing of the changes that it is told.
 func (cat *catalogue) watch(caller bridge.Caller) bridge.Caller {
@@ -102,20 +104,20 @@ func (cat *catalogue) find(ctx context.Context, c *call) (*tool, error) {
 }
 
 func (cat *catalogue) isStale(list *toolList) bool {
-	return list.changes != cat.changes.Load() || list.code.Err() != nil || time.Until(list.expires) < 0
+	return list.changes != cat.changeCount() || time.Until(list.expires) < 0
 }
 
 // refresh lists once for all who wait. None of them owns the listing's goroutine, since any may
 // leave first: it ends with its answer, a timeout or the server.
 func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Message, client bounded.Key) (*toolList, error) {
-	changes, code := cat.changes.Load(), cat.reloads.Next()
-	id := fmt.Sprint(client, changes, code.Done())
+	changes := cat.changeCount()
+	id := fmt.Sprint(client, changes)
 	list, err := wait.Share(ctx, &cat.listings, id, func() (*toolList, error) {
 		definitions, stalest, err := p.listTools(context.WithoutCancel(ctx), nil, req)
 		if err != nil {
 			return nil, err
 		}
-		return cat.keep(code, client, changes, definitions, stalest.Get("ttlMs").Int()), nil
+		return cat.keep(client, changes, definitions, stalest.Get("ttlMs").Int()), nil
 	})
 	if ctx.Err() != nil {
 		cat.listings.Forget(id) // it may be stuck, so the next call asks anew
@@ -123,8 +125,8 @@ func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Mess
 	return list, err
 }
 
-func (cat *catalogue) keep(code context.Context, client bounded.Key, changes int64, definitions []framing.JSON, ttlMs int64) *toolList {
-	list, size := &toolList{tools: map[string]*tool{}, changes: changes, code: code}, 0
+func (cat *catalogue) keep(client bounded.Key, changes int64, definitions []framing.JSON, ttlMs int64) *toolList {
+	list, size := &toolList{tools: map[string]*tool{}, changes: changes}, 0
 	for _, definition := range definitions {
 		t := newTool(definition)
 		if other, repeated := list.tools[t.name]; repeated && (other == nil || other.definition != definition) {
@@ -140,6 +142,8 @@ func (cat *catalogue) keep(code context.Context, client bounded.Key, changes int
 	}
 	list.expires = time.Now().Add(max(age, minListAge))
 	cat.lists.Put(client, list, size)
+	// A session can outlast its client by far, and must not hold a list all that time.
+	time.AfterFunc(maxListAge, cat.lists.DropExpired)
 	return list
 }
 

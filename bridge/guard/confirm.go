@@ -31,6 +31,7 @@ type confirm struct {
 // An approval is a call that waits for its client's retry.
 type approval struct {
 	call        [sha256.Size]byte // the tool and its arguments
+	arrived     bridge.Moment     // of the call's first request
 	granted     bool              // the person said yes, and now the server has a question
 	serverState framing.JSON      // the requestState of that question
 }
@@ -97,6 +98,7 @@ func verdict(req framing.Message, answer framing.JSON) error {
 
 // suspend keeps a until the client's retry, and puts its handle in resp.
 func (g confirm) suspend(ctx context.Context, resp framing.Message, a approval) framing.Message {
+	a.arrived = bridge.ArrivalOf(ctx).At
 	handle := rand.Text()
 	g.approvals.Put(bounded.KeyOf(g.server, bridge.Identity(ctx), handle), a, len(a.serverState))
 	return resp.With("requestState", framing.Quote(handle))
@@ -108,6 +110,7 @@ func (g confirm) resume(ctx context.Context, c *call) error {
 	if !ok || a.call != c.req.Fingerprint() {
 		return refusal("the approval is unknown, used, expired or for another call; call again without requestState")
 	}
+	bridge.Backdate(ctx, a.arrived) // the call was made before anything that its client has learnt since
 	if !a.granted {
 		if err := verdict(c.req, c.req.Get("inputResponses", approvalInput)); err != nil {
 			return err

@@ -7,11 +7,11 @@ package guard
 
 import (
 	"log/slog"
+	"sync/atomic"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/bounded"
-	"mcp-bridge/internal/wait"
 )
 
 // A Config says which guards are on. In the zero Config none is.
@@ -28,9 +28,8 @@ type Config struct {
 	RequireKey    Globs // implies Dedupe
 	AuditFile     string
 
-	Target  string // how a hint names the server: "URL" or "-- COMMAND"
-	Log     *slog.Logger
-	Reloads *wait.Signal // optional; fires when the server's code has changed
+	Target string // how a hint names the server: "URL" or "-- COMMAND"
+	Log    *slog.Logger
 }
 
 // A Set is the guards of one command, and what they keep between calls.
@@ -39,12 +38,13 @@ type Set struct {
 	audit     *auditLog                           // nil without --audit
 	approvals *bounded.Map[bounded.Key, approval] // of all servers, which so share one limit
 	dedupe    *dedupe
+	forgotten *atomic.Int64 // counts the calls of Forget
 }
 
 // New checks the files that config names, so that a wrong path fails at start.
 func New(config Config) (*Set, error) {
 	config.Dedupe = config.Dedupe || len(config.RequireKey) > 0
-	s := &Set{config: config, approvals: bounded.New[bounded.Key, approval](approvalTime, maxApprovalBytes), dedupe: newDedupe()}
+	s := &Set{config: config, approvals: bounded.New[bounded.Key, approval](approvalTime, maxApprovalBytes), dedupe: newDedupe(), forgotten: new(atomic.Int64)}
 	var err error
 	if config.PinFile != "" {
 		err = checkPinFile(config.PinFile)
@@ -66,6 +66,9 @@ func (s *Set) Close() {
 	}
 }
 
+// Forget is for servers that may have become other programs. Their tools are listed anew before the next call.
+func (s *Set) Forget() { s.forgotten.Add(1) }
+
 // IsOn reports whether any guard is.
 func (s *Set) IsOn() bool { return len(s.steps("", nil)) > 0 }
 
@@ -78,7 +81,7 @@ type Listed struct {
 // Wrap puts the guards in front of server; with none on, it returns server itself.
 func (s *Set) Wrap(listed Listed, server bridge.Server) bridge.Server {
 	// The file's limits are innermost, so that no other guard sees a tool that they hide.
-	limits := &Set{config: Config{Allow: listed.Allow, Deny: listed.Deny, Log: s.config.Log, Reloads: s.config.Reloads}}
+	limits := &Set{config: Config{Allow: listed.Allow, Deny: listed.Deny, Log: s.config.Log}, forgotten: s.forgotten}
 	return s.wrap(listed.Name, limits.wrap(listed.Name, server))
 }
 
@@ -95,7 +98,7 @@ func (s *Set) wrap(name string, server bridge.Server) bridge.Server {
 		if s.config.MarkUntrusted {
 			unsolicited = markingEvents(unsolicited)
 		}
-		tools := newCatalogue(s.config.Reloads)
+		tools := newCatalogue(s.forgotten)
 		return tools.watch(unsolicited), func(next bridge.Peer) bridge.Peer {
 			return &pipeline{steps: steps, server: next, tools: tools, log: log}
 		}

@@ -66,8 +66,8 @@ type Client struct {
 
 	mu       sync.Mutex // held while a line is dispatched
 	stopping bool
-	legacy   bridge.Conn // nil before the first legacy request
-	last     *place      // of the latest message that later ones wait for
+	legacy   bridge.Session // nil before the first legacy request
+	last     *place         // of the latest message that later ones wait for
 }
 
 // Serve runs until in ends, out fails or ctx is cancelled. It waits neither for a read of in nor
@@ -257,11 +257,7 @@ func (c *Client) route(ctx context.Context, m framing.Message) (bridge.Peer, err
 		c.workers.Go(old.Close)
 	}
 	if c.legacy == nil {
-		conn, err := c.Server.Legacy(ctx, c)
-		if err != nil {
-			return nil, err
-		}
-		c.legacy = conn
+		c.legacy = c.Server.Legacy(ctx, c)
 	}
 	return c.takePlace(m, c.legacy), nil
 }

@@ -76,6 +76,13 @@ func (m *Map[K, V]) Take(k K) (V, bool) {
 	return m.find(k)
 }
 
+// DropExpired frees the expired entries of a Map that may never be used again.
+func (m *Map[K, V]) DropExpired() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.evict()
+}
+
 func (m *Map[K, V]) find(k K) (value V, ok bool) {
 	m.evict()
 	if element := m.entries[k]; element != nil {

@@ -15,8 +15,9 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/term"
 
-	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/bridge/share"
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
 	"mcp-bridge/internal/cli/call"
@@ -162,7 +163,8 @@ func (o *callOptions) run(stop, abort context.Context) (err error) {
 	defer end.close()
 	answers := call.NewAnswers(o.answers)
 	client := call.Client{Version: currentVersion(), Output: o.newOutput(stop, answers)}
-	server, router := m.chain(guard.Listed{}, era.Options{Dial: client.Watch(sentKeys.maskFailures(end.dial)), Log: m.log, Remote: remote, OneClient: true})
+	dial := client.Watch(sentKeys.maskFailures(end.dial))
+	server, router := m.chain(guard.Listed{}, share.Options{Options: keep.Options{Dial: dial, Log: m.log, OneClient: true}, Remote: remote})
 	defer router.Close()
 	err = client.Run(stop, server, o.request)
 	if err != nil && stop.Err() != nil {

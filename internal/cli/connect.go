@@ -12,8 +12,9 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
-	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/bridge/share"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/cli/signals"
@@ -90,14 +91,17 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 	if m.watcher != nil {
 		m.startWatching(abort, o.process.build, &o.target.launch, o.target.command)
 	}
-	if !remote && m.reloads == nil { // a process that waits for its client could be of old code by then
+	server, router := m.chain(guard.Listed{}, share.Options{
+		Options: keep.Options{Dial: end.dial, Log: m.log, OneClient: !shared},
+		Remote:  remote, Shared: shared, ClientProbes: !remote && !shared && !m.translate,
+	})
+	defer router.Close()
+	if !remote && m.code == nil { // under --watch, the start would have to wait for the build
 		// If this fails, so does the first request, which is where a client can show the cause.
-		if err := end.pool.Launch(func(error) {}); err != nil {
+		if _, _, err := router.Keeper.Prestart(); err != nil {
 			m.log.Warn("the server cannot start", "cause", err, "hint", framing.HintOf(err))
 		}
 	}
-	server, router := m.chain(guard.Listed{}, era.Options{Dial: end.dial, Log: m.log, Remote: remote, OneClient: !shared, Shared: shared, KeepsState: shared})
-	defer router.Close()
 	return serve(func() *stdio.Client {
 		client := o.newClient(server, with.load, m.log)
 		client.InputEnded, client.Trace = end.stopLogins, m.trace

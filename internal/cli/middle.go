@@ -11,8 +11,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"mcp-bridge/bridge"
-	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/bridge/share"
 	"mcp-bridge/internal/cli/watch"
 	"mcp-bridge/internal/glob"
 	"mcp-bridge/internal/trace"
@@ -111,7 +112,7 @@ type middle struct {
 	log      *slog.Logger
 	guards   *guard.Set
 	trace    *trace.File    // nil without --trace
-	reloads  *wait.Signal   // nil without --watch
+	code     *keep.Code     // nil without --watch
 	watcher  *watch.Watcher // nil without --watch
 	watching *wait.Group
 }
@@ -123,17 +124,14 @@ func (o *middleOptions) open(watched []string) (m *middle, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(watched) > 0 {
-		m.reloads = new(wait.Signal)
-	}
-	o.guardConfig.Log, o.guardConfig.Reloads = m.log, m.reloads
+	o.guardConfig.Log = m.log
 	m.guards, err = guard.New(o.guardConfig)
 	if err != nil {
 		return nil, err
 	}
 	m.trace, err = trace.Open(o.traceFile, o.maxMessage, m.log)
 	if err == nil && len(watched) > 0 {
-		m.watcher, err = m.newWatcher(watched)
+		err = m.watch(watched)
 	}
 	if err != nil {
 		m.close()
@@ -155,10 +153,11 @@ func (m *middle) dialOptions(abort context.Context, processes int) dialOptions {
 	}
 }
 
-// chain returns what a client talks to: log, guards, timeouts, then the eras.
-func (m *middle) chain(listed guard.Listed, options era.Options) (bridge.Server, *era.Router) {
-	options.Translate, options.NoTranslate, options.Reloads = m.translate, m.noTranslate, m.reloads
-	options.Dial = m.afterBuild(options.Dial)
-	router := era.New(options)
-	return bridge.Logged(m.lookingFirst(m.guards.Wrap(listed, m.timeouts.Wrap(router.Server()))), options.Log), router
+// chain returns what a client talks to: the log, guards and timeouts, and then its conversation.
+func (m *middle) chain(listed guard.Listed, options share.Options) (bridge.Server, *share.Router) {
+	options.Translate, options.NoTranslate, options.Code = m.translate, m.noTranslate, m.code
+	router := share.New(options)
+	m.code.OnChange(router.Forget)
+	server := m.guards.Wrap(listed, m.timeouts.Wrap(router.Server()))
+	return bridge.Logged(m.code.Wrap(server), options.Log), router
 }

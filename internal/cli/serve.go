@@ -18,8 +18,9 @@ import (
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/bridge/child"
-	"mcp-bridge/bridge/era"
 	"mcp-bridge/bridge/guard"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/bridge/share"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 	"mcp-bridge/httpin"
@@ -54,7 +55,7 @@ func (o *serveOptions) flags() []cli.Flag {
 		&cli.StringFlag{Name: "config", Destination: &o.config,
 			Usage: "offer each stdio server of a client's config `FILE` at /NAME/mcp"},
 		&cli.DurationFlag{Name: "session-idle", Category: limitsHeading, Destination: &o.sessionIdle, DefaultText: "30m, or 2m once a client has closed its stream",
-			Usage: "end a session or a shared process after this `DURATION` with no call, stream or task"},
+			Usage: "stop a server process after this `DURATION` with no call, stream or task"},
 	}
 	return slices.Concat(own, o.access.flags(), o.resourceServer.flags(), o.launch.flags(), o.process.flags("serve"), o.middle.flags())
 }
@@ -92,7 +93,7 @@ type endpoint struct {
 	*httpin.Endpoint
 	name, path string
 	pool       *child.Pool
-	router     *era.Router
+	router     *share.Router
 }
 
 func (o *serveOptions) run(stop, abort context.Context) error {
@@ -128,18 +129,32 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 	return h.run(running, fail, listener, h.trace.Handler(&o.access.gate))
 }
 
-// launch starts the command's first process. Under --watch that could be of old code by the time
-// a client comes, and its failure is no reason to stop, so the command is only looked for.
+// launch starts the command's first process. Under --watch its failure is no reason to stop, so
+// the command is only looked for.
 func (h *host) launch(failed func(error)) (err error) {
 	switch {
 	case len(h.options.args) == 0:
 	case h.options.process.build != "": // which may be what makes the program
-	case h.reloads != nil:
+	case h.code != nil:
 		_, err = h.options.launch.command(h.options.args).Find()
 	default:
-		err = h.endpoints[0].pool.Launch(failed)
+		err = h.endpoints[0].prestart(failed)
 	}
 	return err
+}
+
+// prestart starts the process for the first client. If that exits before one comes, failed gets the reason.
+func (e *endpoint) prestart(failed func(error)) error {
+	conn, isWaiting, err := e.router.Keeper.Prestart()
+	if err != nil {
+		return err
+	}
+	go func() { // it ends with the process, at the latest
+		if err := conn.(*child.Process).ExitsAtOnce(); err != nil && isWaiting() {
+			failed(err)
+		}
+	}()
+	return nil
 }
 
 // open prepares what all endpoints share.
@@ -184,11 +199,9 @@ func (h *host) add(listed guard.Listed, command child.Command, broken error) {
 		MaxRequest: process.maxRequest, LimitFlag: process.limitFlag, Load: with.load, Log: with.log,
 		SessionIdle: idle, AbandonedAfter: cmp.Or(h.options.sessionIdle, 2*time.Minute),
 	}
-	config.Server, e.router = h.chain(listed, era.Options{Dial: dial, Log: with.log, Shared: process.shared, Idle: idle})
+	keeping := keep.Options{Dial: dial, Log: with.log, Idle: config.SessionIdle, Abandoned: config.AbandonedAfter}
+	config.Server, e.router = h.chain(listed, share.Options{Options: keeping, Shared: process.shared})
 	e.Endpoint = httpin.New(config)
-	if !process.shared {
-		e.pool.Reclaim = e.Reclaim
-	}
 	var handler http.Handler = e.Endpoint
 	if h.auth != nil {
 		handler = httpin.Require(h.auth, handler)

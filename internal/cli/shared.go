@@ -9,7 +9,8 @@ import (
 	"slices"
 
 	"mcp-bridge/bridge"
-	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/bridge/share"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/internal/cli/logqueue"
 	"mcp-bridge/internal/cli/shared"
@@ -71,7 +72,7 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 	load := bridge.NewLoad(o.middle.maxMessage)
 	way := shared.NewCopy(entry, absolute(filepath.Join(home, sharedFolder)), stderr.Waiting(), load, log)
 	defer way.Close()
-	router := era.New(era.Options{Dial: way.Dial, Log: log, OneClient: true, NoTranslate: true, KeepsState: true})
+	router := share.New(share.Options{Options: keep.Options{Dial: way.Dial, Log: log, OneClient: true}, NoTranslate: true})
 	defer router.Close()
 	return serveStdio(stop, o.newClient(way.Watch(router.Server(), o.middle.timeouts.Silence), load, log))
 }
@@ -86,7 +87,7 @@ func (o *connectOptions) runBackground(stop, abort context.Context, background *
 			client := newClient()
 			client.Server = shared.WithRestartHint(client.Server)
 			client.Load, client.SharesServer = bridge.NewLoad(o.middle.maxMessage), true // so a window that lags holds up no other
-			_ = client.Serve(era.WithOwnMemory(ctx), in, out)                            // it fails if the copy was killed
+			_ = client.Serve(keep.WithClient(ctx, new(keep.Client)), in, out)            // it fails if the copy was killed
 		})
 	})
 }

@@ -6,14 +6,21 @@ import (
 	"slices"
 
 	"mcp-bridge/bridge/child"
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/internal/cli/watch"
 )
 
-// newWatcher returns the Watcher of --watch, which fires m.reloads at each change.
-func (m *middle) newWatcher(paths []string) (*watch.Watcher, error) {
+// watch prepares --watch.
+func (m *middle) watch(paths []string) (err error) {
 	own := []string{os.Stderr.Name(), os.Stdout.Name(), m.logging.file, m.traceFile, m.guardConfig.AuditFile, m.guardConfig.PinFile}
 	own = slices.DeleteFunc(own, func(path string) bool { return path == "" })
-	return watch.New(watch.Config{Paths: paths, Own: own, Changed: m.reloads.Fire, Log: m.log})
+	m.watcher, err = watch.New(watch.Config{Paths: paths, Own: own, Log: m.log})
+	if err != nil {
+		return err
+	}
+	m.code = keep.NewCode(m.watcher)
+	m.code.OnChange(m.guards.Forget)
+	return nil
 }
 
 // startWatching runs the Watcher until m is closed. script is that of --build, or "". It gets the

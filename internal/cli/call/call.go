@@ -29,7 +29,7 @@ type Client struct {
 	Version string // ours
 	Output  *Output
 
-	conn     bridge.Conn
+	conn     bridge.Session
 	verbatim sync.Map // method to framing.Message: the server's own last response
 }
 
@@ -58,15 +58,12 @@ func (p watchedPeer) Call(ctx context.Context, req framing.Message, caller bridg
 }
 
 // Run makes the request, and prints its result. server must dial through Watch.
-func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) (err error) {
+func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) error {
 	info := framing.Object("name", `"mcp-bridge"`, "version", framing.Quote(c.Version))
 	if r.Method == framing.Discover { // which has no place in a session
 		return c.Output.response(c.send(ctx, server.Modern, framing.NewDiscover(info, "{}")))
 	}
-	c.conn, err = server.Legacy(ctx, c.Output)
-	if err != nil {
-		return err
-	}
+	c.conn = server.Legacy(ctx, c.Output)
 	defer c.conn.Close()
 	hello, err := c.send(ctx, c.conn, framing.NewInitialize(info, c.Output.capabilities()))
 	if err != nil || hello.IsError() || r.Method == framing.Initialize {

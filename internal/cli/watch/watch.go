@@ -30,10 +30,9 @@ const (
 
 // A Config says what to watch.
 type Config struct {
-	Paths   []string // files, and folders with all that is in them
-	Own     []string // the bridge's own files, which never count
-	Changed func()   // optional; called when a version has ended, before Look returns
-	Log     *slog.Logger
+	Paths []string // files, and folders with all that is in them
+	Own   []string // the bridge's own files, which never count
+	Log   *slog.Logger
 }
 
 // A Build makes a server's code ready to run. Its error ends with the last lines that it printed.
@@ -104,9 +103,6 @@ func (w *Watcher) Look() {
 	}
 	w.current.Store(newVersion())
 	old.end()
-	if w.Changed != nil {
-		w.Changed()
-	}
 	w.Log.Info("restarting the server", "changed", path)
 }
 

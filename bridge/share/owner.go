@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"context"
@@ -93,7 +93,7 @@ func (t *turns) soleOwner(n framing.Message) (sole *openCall) {
 func (t *turns) Ask(ctx context.Context, request framing.Message) bridge.Wait {
 	h := t.hold(ctx, request)
 	if h == nil {
-		return t.askUnowned(ctx, request)
+		return t.unowned.Ask(ctx, request)
 	}
 	return func() (framing.Message, error) {
 		select {
@@ -162,7 +162,7 @@ func (t *turns) deliverIfSole(h *heldQuestion) {
 		case call.isCancelled():
 			t.settle(h, nil, bridge.Refuse(errOwnerGone))
 		case call.cannotAnswer:
-			t.settle(h, nil, bridge.Refuse(undeclared(h.request)))
+			t.settle(h, nil, bridge.Refuse(framing.Undeclared(h.request)))
 		default:
 			t.habits.noteQuestion(call.round)
 			t.pause(call, h.ctx)

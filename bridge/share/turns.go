@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"context"
@@ -32,6 +32,8 @@ const (
 //   - A cancelled call counts until the server answers it, or bridge.LateAnswers pass.
 type turns struct {
 	turnOptions
+	server  bridge.Peer
+	unowned bridge.Caller // takes the questions that no call can own
 
 	mu      sync.Mutex
 	open    map[*openCall]bool            // the calls that could be speaking now
@@ -43,14 +45,12 @@ type turns struct {
 }
 
 type turnOptions struct {
-	server       bridge.Peer
-	log          *slog.Logger                                       // takes the server's log messages that have no recipient
-	askUnowned   func(context.Context, framing.Message) bridge.Wait // takes the questions that no call can own
-	oneClient    bool                                               // all callers are one, so any open call may carry a notification
-	modernServer bool                                               // it asks no questions, and logs only for a request that names a level
+	log          *slog.Logger // takes the server's log messages that have no recipient
+	oneClient    bool         // all callers are one, so any open call may carry a notification
+	modernServer bool         // it asks no questions, and logs only for a request that names a level
 }
 
-// assignsQuestions is false where they all go to askUnowned. Then no call ever waits.
+// assignsQuestions is false where they all count as unowned. Then no call ever waits.
 func (o turnOptions) assignsQuestions() bool { return !o.oneClient && !o.modernServer }
 
 // An openCall is a call, as a possible owner. It is that call's Caller.
@@ -81,10 +81,15 @@ func (c *openCall) Reached(stage bridge.Stage) {
 	c.Caller.Reached(stage)
 }
 
-func newTurns(options turnOptions) *turns {
-	return &turns{
-		turnOptions: options, habits: habits{},
+// layer is a bridge.Layer that puts new turns around a process.
+func (o turnOptions) layer(unowned bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
+	t := &turns{
+		turnOptions: o, unowned: unowned, habits: habits{},
 		open: map[*openCall]bool{}, wary: map[*openCall]bool{}, paused: map[*openCall]context.Context{},
+	}
+	return t, func(server bridge.Peer) bridge.Peer {
+		t.server = server
+		return t
 	}
 }
 
@@ -97,7 +102,7 @@ func (t *turns) Call(ctx context.Context, req framing.Message, caller bridge.Cal
 		return t.server.Call(ctx, req, caller)
 	}
 	call := &openCall{Caller: caller, turns: t, ctx: ctx}
-	call.cannotAnswer = !t.assignsQuestions() || !declaresQuestions(req.Meta(framing.MetaCapabilities))
+	call.cannotAnswer = !t.assignsQuestions() || !framing.DeclaresQuestions(req.Meta(framing.MetaCapabilities))
 	call.wantsNoLogs = !req.Meta(framing.MetaLogLevel).IsSet()
 	if !call.cannotAnswer {
 		call.round = firstRound(req)

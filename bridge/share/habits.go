@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"strings"

@@ -1,0 +1,46 @@
+package bridge
+
+import (
+	"context"
+	"sync/atomic"
+
+	"mcp-bridge/framing"
+)
+
+// A Moment is a place in the order of events. Unlike a time, no two are the same.
+type Moment int64
+
+var lastMoment atomic.Int64
+
+// Now returns a Moment that is later than all before it.
+func Now() Moment { return Moment(lastMoment.Add(1)) }
+
+// An Arrival says when a client's request reached the bridge. The request may then wait in a queue,
+// a guard or a retry, and what the client learns meanwhile had no part in it.
+type Arrival struct {
+	At     Moment
+	Method string // the client's; a guard may make requests of its own under the same context
+}
+
+type arrivalKey struct{}
+
+// WithArrival records that req has arrived just now.
+func WithArrival(ctx context.Context, req framing.Message) context.Context {
+	return context.WithValue(ctx, arrivalKey{}, &Arrival{Now(), req.Method()})
+}
+
+// Backdate says that the request under ctx only continues one that arrived earlier, as a retry with
+// an approval does. Nothing else may use ctx meanwhile.
+func Backdate(ctx context.Context, to Moment) {
+	if arrival, ok := ctx.Value(arrivalKey{}).(*Arrival); ok {
+		arrival.At = to
+	}
+}
+
+// ArrivalOf returns the arrival of the request that ctx belongs to. One of the bridge's own arrives now.
+func ArrivalOf(ctx context.Context) Arrival {
+	if arrival, ok := ctx.Value(arrivalKey{}).(*Arrival); ok {
+		return *arrival
+	}
+	return Arrival{At: Now()}
+}

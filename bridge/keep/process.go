@@ -1,0 +1,242 @@
+package keep
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
+)
+
+const (
+	longestPause = 2500 * time.Millisecond // before a restart that a caller waits for
+	lossGrace    = time.Second             // for the calls on a lost process to learn whether they ran
+	reloadGrace  = 3 * time.Second         // for open calls to finish on the old code
+)
+
+// A process is one of a conversation's processes, from the moment that it is called for.
+type process struct {
+	messages sync.WaitGroup // all that are open on it; added to only while it is current
+	calls    sync.WaitGroup // those of them that are no listens
+	pending  pending
+	worked   atomic.Bool   // it has answered more than an opening request
+	stopped  atomic.Bool   // we stopped it, because it was not needed
+	awaited  chan struct{} // woken by a caller that waits for it to start
+
+	ready chan struct{} // closed once the rest is set
+	bridge.Conn
+	err     error // why it did not start
+	unbuilt bool  // its code failed to build, which only a change can cure
+	version *version
+	state   *state // nil if the server keeps none
+	leave   func() // tells the conversation's life that it is closed
+}
+
+func (p *process) isOver() bool {
+	return wait.IsClosed(p.ready) && (p.err != nil || p.version.Err() != nil || wait.IsClosed(p.Done()))
+}
+
+// await returns when p is ready for messages, or else why it is not.
+func (p *process) await(ctx context.Context) error {
+	if !wait.IsClosed(p.ready) {
+		wait.Wake(p.awaited)
+		if err := wait.For(ctx, p.ready); err != nil {
+			return framing.NotSent(err)
+		}
+	}
+	if p.err != nil {
+		return framing.Wrap(p.err).WithOutcome(framing.Unreached)
+	}
+	return nil
+}
+
+// ensureProcess starts a process, unless one is running or starting. It needs the lock.
+func (c *Conversation) ensureProcess() *process {
+	if c.current == nil || c.current.isOver() {
+		c.current = &process{awaited: make(chan struct{}, 1), ready: make(chan struct{})}
+		go c.run(c.current) // it ends soon after Close, which need not wait for a start that hangs
+	}
+	return c.current
+}
+
+// run is the whole life of p: it starts p, waits for its end, and decides what follows.
+func (c *Conversation) run(p *process) {
+	c.slot <- struct{}{}
+	defer func() { <-c.slot }()
+	for {
+		p.err = c.start(p)
+		if p.err == nil || p.version.Err() == nil || c.life.Err() != nil {
+			break
+		}
+	}
+	if p.err == nil {
+		c.supervise(p)
+	} else {
+		c.retire(p)
+		close(p.ready)
+	}
+	switch {
+	case p.stopped.Load():
+	case c.isListenedTo() && !p.unbuilt:
+		c.restart()
+	default: // under --watch, a save shows at once whether the new code starts
+		context.AfterFunc(p.version, c.restart)
+	}
+}
+
+// restart starts a process that no message waits for, unless the client has gone quiet for good.
+func (c *Conversation) restart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() == nil && !c.asleep && c.untilIdle() > 0 {
+		c.ensureProcess()
+	}
+}
+
+// start gives up if the code changes meanwhile.
+func (c *Conversation) start(p *process) (err error) {
+	p.version, err = c.keeper.Code.awaitVersion(c.life)
+	if err != nil {
+		p.unbuilt = true
+		return err
+	}
+	ctx, release := wait.Either(c.life, p.version)
+	defer release()
+	if err := c.pause(ctx, p); err != nil {
+		return err
+	}
+	p.Conn, err = c.openAndReplay(ctx, p)
+	if err != nil {
+		c.noteFailure(p.version)
+		return err
+	}
+	p.leave, err = c.life.Join()
+	if err != nil {
+		p.Close()
+	}
+	return err
+}
+
+func (c *Conversation) openAndReplay(ctx context.Context, p *process) (bridge.Conn, error) {
+	for resends := 0; ; resends++ {
+		roots := newRootsGate(&c.roots)
+		conn, err := c.open(ctx, p.pending.watch(c.unsolicited), roots.before)
+		if err != nil {
+			return nil, err
+		}
+		err = c.replay(ctx, conn, roots)
+		if err == nil {
+			return conn, nil
+		}
+		mayRetry := endedFirst(conn, err) && resends < maxResends
+		conn.Close()
+		if !mayRetry {
+			return nil, err
+		}
+	}
+}
+
+// noteFailure delays the next start from the second failure on, so that a crash loop burns no CPU.
+func (c *Conversation) noteFailure(of *version) {
+	if c.failedVersion != of {
+		c.failedVersion, c.startAt, c.pauses = of, time.Time{}, wait.NewBackOff(longestPause)
+		return
+	}
+	c.startAt = time.Now().Add(c.pauses.NextBackOff())
+}
+
+// pause waits until p may start.
+func (c *Conversation) pause(ctx context.Context, p *process) error {
+	if c.failedVersion != p.version { // this code has not failed yet
+		return context.Cause(ctx)
+	}
+	// With no caller waiting, a server that dies again and again is restarted less often.
+	select {
+	case <-time.After(4 * max(0, time.Until(c.startAt))):
+	case <-p.awaited:
+	case <-ctx.Done():
+	}
+	return wait.Sleep(ctx, time.Until(c.startAt))
+}
+
+// supervise lets messages reach p, which has started, and closes p at its end.
+func (c *Conversation) supervise(p *process) {
+	started := time.Now()
+	p.state = newState(p.Conn, p.version)
+	unmark := c.keeper.markRunning(c)
+	close(p.ready)
+	c.awaitEnd(p)
+	c.retire(p)
+	unmark()
+	if p.version.Err() != nil {
+		wait.ClosedWithin(c.closeAfter(p, &p.calls), reloadGrace)
+		p.Close()
+	} else {
+		// Calls on a lost remote session get their own answer, which may allow a resend.
+		wait.ClosedWithin(c.closeAfter(p, &p.messages), lossGrace)
+	}
+	if p.worked.Load() || p.stopped.Load() || time.Since(started) > wait.Steady {
+		c.failedVersion = nil
+	} else {
+		c.noteFailure(p.version)
+	}
+}
+
+// awaitEnd returns when p has died, has been stopped or has old code, or the conversation is closed.
+func (c *Conversation) awaitEnd(p *process) {
+	for {
+		select {
+		case <-p.Done():
+			return
+		case <-p.version.Done():
+			return
+		case <-c.life.Done():
+			return
+		case <-c.idleTimer():
+			c.stopIf(c.isIdle)
+		}
+	}
+}
+
+// stopIf stops the current process if isUnneeded, which runs under the lock, says so.
+func (c *Conversation) stopIf(isUnneeded func() bool) (stopped bool) {
+	c.mu.Lock()
+	p := c.current
+	stopped = p != nil && wait.IsClosed(p.ready) && !p.isOver() && isUnneeded()
+	if stopped {
+		p.stopped.Store(true)
+		c.current, c.asleep = nil, true
+	}
+	c.mu.Unlock()
+	if stopped {
+		p.Close()
+	}
+	return stopped
+}
+
+// retire gives p no new messages.
+func (c *Conversation) retire(p *process) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p.state.end()
+	if c.current == p {
+		c.current = nil
+	}
+}
+
+// closeAfter closes p when the messages in open are over, or the conversation is. The channel
+// that it returns is closed after that.
+func (c *Conversation) closeAfter(p *process, open *sync.WaitGroup) <-chan struct{} {
+	closed := make(chan struct{})
+	go func() { // c.life owns it, through p.leave
+		defer p.leave()
+		defer close(closed)
+		defer context.AfterFunc(c.life, p.Close)()
+		open.Wait()
+		p.Close()
+	}()
+	return closed
+}
