@@ -173,6 +173,32 @@ func TestCallDelayedByA429IsRefusedWithItsCompanion(t *testing.T) {
 	})
 }
 
+// The user approved the call for the state that was there when it was made.
+func TestCallThatWaitedForApprovalIsRefusedWithItsCompanion(t *testing.T) {
+	t.Parallel()
+	kit.Where(t, onLegacyServer, func(t *testing.T, s kit.Setup) {
+		journal := kit.NewJournal(t)
+		c := openLocal(t, s.With("--translate", "--confirm", "recall"), journal)
+		asked, told := make(chan struct{}, 1), make(chan struct{})
+		approve := sync.OnceFunc(func() { close(told) })
+		defer approve()
+		c.Answer = func(kit.JSON) string {
+			asked <- struct{}{}
+			<-told
+			return `{"action":"accept"}`
+		}
+		c.Open().Tool("remember", useStaging)
+		response := make(chan kit.JSON, 1)
+		go func() { response <- c.Tool("recall", dropTable) }()
+		kit.Eventually(t, "the request for approval", func() bool { return len(asked) > 0 })
+		killNewest(t, journal)
+		kit.Eventually(t, "word of the loss", func() bool { return c.Tool("say", "{}").LostState() })
+		approve()
+		wantRefused(t, journal, <-response)
+		c.Works()
+	})
+}
+
 // A model may never see the error of a read, so the next tool call is told as well.
 func TestReadsDoNotSeeABlankServer(t *testing.T) {
 	eachStatefulServer(t, func(t *testing.T, s statefulServer) {
