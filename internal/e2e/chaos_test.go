@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,10 +23,7 @@ const (
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	kit.NeedLinux(t)
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("MCP_BRIDGE_TEST_SEED"), "1"), 10, 64)
-	if err != nil {
-		t.Fatal(err)
-	}
+	seed := kit.Seed(t)
 	kit.Only(t, "serve", func(t *testing.T, s kit.Setup) {
 		run := &chaosRun{t: t, seed: seed, calls: kit.Size(600, 25_000), faultEvery: kit.Size(100, 250), Bridge: kit.Start(t, s)}
 		run.relay = kit.StartRelay(t, run.HTTP.URL)

@@ -3,7 +3,7 @@
 //
 // The soak and the long memory tests run only if MCP_BRIDGE_TEST_FULL is set. With "short" they
 // run at a small size. With 1 they, and the chaos and scaling tests, run at their full size.
-// MCP_BRIDGE_TEST_SEED chooses another chaos run.
+// MCP_BRIDGE_TEST_SEED chooses another run of the chaos test, and of the property test of lost state.
 package e2e
 
 import (
