@@ -1,5 +1,6 @@
 // The interop suite's server on the official TypeScript SDK, held to one era:
 //   node tsserver.mjs [-http] REVISION
+// On stdio, REVISION may be "both", and the client then chooses.
 // It has the core tools of goserver, which describes them.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -107,6 +108,8 @@ function legacyHandler() {
 if (overHTTP) {
   const options = { fetch: modern ? modernHandler() : legacyHandler(), hostname: '127.0.0.1', port: 0 };
   serve(options, ({ port }) => console.log(`http://127.0.0.1:${port}/mcp`));
+} else if (process.argv.at(-1) === 'both') {
+  serveStdio(newServer);
 } else if (modern) {
   serveStdio(newServer, { legacy: 'reject' });
 } else {
