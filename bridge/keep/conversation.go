@@ -63,11 +63,12 @@ func (k *Keeper) NewConversation(ctx context.Context, open Open, unsolicited bri
 // Close implements bridge.Session.
 func (c *Conversation) Close() { c.life.Close(errClosed) }
 
-// IsRunning implements bridge.Session.
+// IsRunning implements bridge.Session. What is [Stateless] does not count, since its end loses nothing.
 func (c *Conversation) IsRunning() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.current != nil
+	p := c.current
+	return p != nil && (!wait.IsClosed(p.ready) || p.state != nil)
 }
 
 func (c *Conversation) isAsleep() bool {

@@ -231,12 +231,15 @@ func (c *Conversation) retire(p *process) {
 // that it returns is closed after that.
 func (c *Conversation) closeAfter(p *process, open *sync.WaitGroup) <-chan struct{} {
 	closed := make(chan struct{})
-	go func() { // c.life owns it, through p.leave
-		defer p.leave()
-		defer close(closed)
-		defer context.AfterFunc(c.life, p.Close)()
-		open.Wait()
+	finish := sync.OnceFunc(func() {
 		p.Close()
+		close(closed)
+		p.leave()
+	})
+	go func() { // it ends with the last of those messages
+		defer context.AfterFunc(c.life, finish)()
+		open.Wait()
+		finish()
 	}()
 	return closed
 }

@@ -25,13 +25,7 @@ func TestChildsDeathFailsOpenCalls(t *testing.T) {
 		b.Journal.Await(1, "receive", `"hang"`)
 		kit.Failed(t, c.Tool("crash", `{"status":7}`), "status 7")
 		kit.Failed(t, open.Wait(), "status 7")
-		if s.Client == kit.Legacy {
-			wantSessionGone(t, b, c)
-			c = b.Client()
-		} else if s.Server == kit.Legacy {
-			c.IsToldOfLostState()
-		}
-		c.Works()
+		c.IsToldOfLostState()
 		kit.Equal(t, "runs", b.Journal.Count(`"hang"`)+b.Journal.Count(`"crash"`), 2)
 	})
 }

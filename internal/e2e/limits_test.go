@@ -124,36 +124,18 @@ func TestConnectBoundsWhatItReads(t *testing.T) {
 	b.StayedUnder(60)
 }
 
-func TestChildCapEndsNoWorkingSession(t *testing.T) {
+func TestSharedProcessGivesWayToAnotherApplication(t *testing.T) {
 	t.Parallel()
-	b := kit.Start(t, legacyServe.With("--max-children", "3"))
-	resting, calling, streaming := b.Client(), b.Client(), b.Client()
-	b.HTTP.Stream(streaming)
-	calling.StartTool("hang", "{}")
-	b.Journal.Await(1, "receive", `"hang"`)
-	late := b.Dial(kit.Legacy)
-	reply := b.HTTP.Post(late, late.Request("1", "initialize", late.InitializeParams()))
-	kit.Equal(t, "status", reply.Status, 200)
-	kit.Failed(t, reply.Last, "--max-children")
-	kit.Equal(t, "session id", reply.Header.Get("Mcp-Session-Id"), "")
-	kit.Failed(t, b.Dial(kit.Modern).Call("tools/list", "{}"), "--max-children")
-	for _, c := range []*kit.Client{resting, calling, streaming} {
-		c.Works()
-	}
-}
-
-func TestChildCapEndsASharedChildOnlyWhenLongIdle(t *testing.T) {
-	t.Parallel()
-	b := kit.Start(t, translatingServe.With("--max-children", "1", "--session-idle", "3s"))
+	b := kit.Start(t, translatingServe.With("--max-children", "1"))
 	first, second := b.Client(), b.Client()
 	second.Name = "another application"
 	pid := first.ServerPID()
-	kit.Failed(t, second.Call("tools/list", "{}"), "--max-children")
-	second.AwaitRecovery()
+	kit.Succeeded(t, second.Call("tools/list", "{}"))
 	kit.AwaitEnd(t, pid)
+	kit.Equal(t, "told of the loss", first.Tool("say", "{}").LostState(), true)
 }
 
-func TestIdleSessionEnds(t *testing.T) {
+func TestIdleSessionsProcessStops(t *testing.T) {
 	t.Parallel()
 	b := kit.Start(t, legacyServe.With("--session-idle", "2s"))
 	streaming := b.Client()
@@ -168,7 +150,7 @@ func TestIdleSessionEnds(t *testing.T) {
 	kit.Eventually(t, "the idle child's stop", func() bool {
 		return slices.ContainsFunc(b.Journal.Events("eof"), func(e kit.Event) bool { return e.PID == pid })
 	})
-	wantSessionGone(t, b, idle)
+	idle.IsToldOfLostState()
 	for _, c := range []*kit.Client{streaming, calling, tasked} {
 		c.Works()
 	}

@@ -61,7 +61,7 @@ func TestConnectLetsAModernClientFallBackToALocalLegacyServer(t *testing.T) {
 	t.Parallel()
 	journal := kit.NewJournal(t)
 	c := kit.Connect(t, kit.Modern, wrapped(t, journal, kit.Legacy)...)
-	kit.Holds(t, c.Call("server/discover", "{}").Problem(), "--translate")
+	kit.Equal(t, "the server's own refusal", c.Call("server/discover", "{}").Code(), -32601)
 	c.Era, c.Revision = kit.Legacy, kit.LegacyRevision
 	c.Open().Works()
 	kit.Equal(t, "processes", len(journal.Events("start")), 1)
@@ -147,10 +147,7 @@ func TestTheClientOutlivesALocalServer(t *testing.T) {
 		c.Tool("remember", `{"text":"staging"}`)
 		killPID(t, c.ServerPID())
 		c.Process.AwaitStderr("the server exited")
-		if client == kit.Legacy || server == kit.Legacy {
-			c.IsToldOfLostState()
-		}
-		c.Works()
+		c.IsToldOfLostState()
 	})
 }
 

@@ -73,10 +73,6 @@ func TestLossAfterOnlyReadingIsInvisible(t *testing.T) {
 		kit.Succeeded(t, c.Call("tools/list", "{}"))
 		c.Works()
 		loseServer(t, b, c)
-		if s.Command == "serve" && s.Client == kit.Legacy {
-			wantSessionGone(t, b, c) // on which a host starts a new one
-			c = b.Client()
-		}
 		c.Works()
 		if b.Remote != nil { // the list is not asked for again, and still holds
 			loseServer(t, b, c)
@@ -85,13 +81,15 @@ func TestLossAfterOnlyReadingIsInvisible(t *testing.T) {
 	})
 }
 
-func TestModernServerHasNoStateToLose(t *testing.T) {
+// A modern remote keeps nothing between requests. A process may, whatever its era.
+func TestModernServerLosesStateOnlyAsAProcess(t *testing.T) {
 	t.Parallel()
 	kit.Pair(t, kit.Modern, kit.Modern, func(t *testing.T, s kit.Setup) {
 		b := kit.Start(t, s)
 		c := b.Client()
 		c.Tool("remember", `{"text":"staging"}`)
 		loseServer(t, b, c)
+		kit.Equal(t, "told of a loss", c.Tool("say", "{}").LostState(), b.Remote == nil)
 		c.Works()
 	})
 }
@@ -119,15 +117,12 @@ func TestIdleSharedProcessEnds(t *testing.T) {
 		kit.Eventually(t, "the idle process to stop", func() bool {
 			return slices.ContainsFunc(b.Journal.Events("eof"), func(e kit.Event) bool { return e.PID == pid })
 		})
-		if s.Server == kit.Legacy {
-			c.IsToldOfLostState()
-		}
-		c.Works()
+		c.IsToldOfLostState()
 	})
 }
 
-// After a 404 a host starts a new session and sends the call again, and says nothing.
-func TestCallToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
+// After a 404 a host would start a new session and send the call again, and say nothing.
+func TestCallToASessionThatWentIdleIsToldOfTheLoss(t *testing.T) {
 	t.Parallel()
 	b := kit.Start(t, legacyServe.With("--session-idle", "2s"))
 	c, deleted := b.Client(), b.Client()
@@ -137,12 +132,11 @@ func TestCallToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
 	b.Journal.Await(2, "eof", "")
 	drop := c.Request("9", "tools/call", kit.ToolParams("say", `{"text":"drop table"}`))
 	kit.Equal(t, "told of the loss", b.HTTP.Post(c, drop).Last.LostState(), true)
-	kit.Equal(t, "status of the repeat", b.HTTP.Post(c, drop).Status, 404)
 	kit.Equal(t, "status after a DELETE", b.HTTP.Post(deleted, drop).Status, 404)
 	kit.Equal(t, "runs", b.Journal.Count("drop table"), 0)
 }
 
-func TestBatchToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
+func TestBatchToASessionThatWentIdleIsToldOfTheLoss(t *testing.T) {
 	t.Parallel()
 	b := kit.Start(t, legacyServe.With("--session-idle", "2s"))
 	c := b.Dial(kit.Legacy)
@@ -156,7 +150,6 @@ func TestBatchToASessionThatEndedIdleIsToldOfTheLoss(t *testing.T) {
 		told[response.Get("id")] = response.LostState()
 	}
 	kit.Equal(t, "told of the loss", fmt.Sprint(told), "map[6:false 7:false 8:true 9:true]")
-	kit.Equal(t, "status of the repeat", b.HTTP.Post(c, batch).Status, 404)
 	kit.Equal(t, "runs", b.Journal.Count("drop table"), 0)
 }
 

@@ -72,6 +72,7 @@ func TestModernToolListTakesTwoRequestsOnOneConnection(t *testing.T) {
 	kit.EachProtocol(t, func(t *testing.T, protocol kit.Protocol) {
 		b, log, listening := startLogged(t, modernConnect.Over(protocol))
 		c := b.Client()
+		kit.Succeeded(t, c.Call("server/discover", "{}"))
 		kit.Succeeded(t, c.Call("tools/list", "{}"))
 		c.Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
 		<-listening

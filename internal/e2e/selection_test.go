@@ -79,13 +79,16 @@ func (s selectionSetup) String() string {
 	return name
 }
 
-// keepsState is false where the modern era's own rule holds, that a server keeps nothing between requests.
+// keepsState is false for a modern remote, which keeps nothing between requests.
 func (s selectionSetup) keepsState() bool {
-	return s.server == kit.Legacy || s.way != "remote" && (s.shared || s.client == kit.Legacy)
+	return s.server == kit.Legacy || s.way != "remote"
 }
 
 // private reports whether each client has a state of its own.
-func (s selectionSetup) private() bool { return s.keepsState() && !s.shared }
+func (s selectionSetup) private() bool {
+	oneProcessForAll := s.shared || s.way == "serve" && s.client == kit.Modern && s.server == kit.Modern
+	return s.keepsState() && !oneProcessForAll
+}
 
 type selectionRun struct {
 	selectionSetup

@@ -97,7 +97,7 @@ func TestOpenCallsGetAFewSecondsBeforeAReload(t *testing.T) {
 		open()
 		kit.Equal(t, "the short call", short.Wait().Text(), "finished")
 		kit.Failed(t, endless.Wait(), "may have run")
-		p.Works()
+		p.IsToldOfLostState() // an open call may have been what changed the file
 		kit.Equal(t, "runs", p.journal.Count(`"hang"`), 1)
 	})
 }
