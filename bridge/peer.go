@@ -182,3 +182,13 @@ func Identity(ctx context.Context) string {
 	identity, _ := ctx.Value(identityKey{}).(string)
 	return identity
 }
+
+type unattendedKey struct{}
+
+// Unattended marks work that no client has asked for. It must not ask a person to sign in.
+func Unattended(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unattendedKey{}, true)
+}
+
+// IsUnattended reports whether ctx comes from Unattended.
+func IsUnattended(ctx context.Context) bool { return ctx.Value(unattendedKey{}) != nil }

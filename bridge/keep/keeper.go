@@ -39,7 +39,8 @@ type Options struct {
 	// IsNeeded, if set, reports whether something besides its conversation keeps a process from being idle.
 	IsNeeded func() bool
 
-	Code *Code // nil without --watch
+	Code    *Code   // nil without --watch
+	Records Records // nil without --lazy
 }
 
 // A Keeper holds what the conversations with one server have in common. It must be closed.
