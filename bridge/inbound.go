@@ -107,7 +107,7 @@ func Respond(ctx context.Context, req, resp framing.Message, err error) framing.
 		return resp.WithID(req.ID())
 	case req.IsListen() && errors.Is(err, ErrShutdown):
 		return framing.ListenResult(req.ID())
-	case framing.CodeOf(err) == framing.CodeStateLost && req.Method() == framing.CallTool:
+	case req.Method() == framing.CallTool && (framing.CodeOf(err) == framing.CodeStateLost || framing.CodeOf(err) == framing.CodeToolChanged):
 		return framing.ToolError(req, err)
 	}
 	return framing.NewError(req.ID(), err)

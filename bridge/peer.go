@@ -192,3 +192,11 @@ func Unattended(ctx context.Context) context.Context {
 
 // IsUnattended reports whether ctx comes from Unattended.
 func IsUnattended(ctx context.Context) bool { return ctx.Value(unattendedKey{}) != nil }
+
+// OnBehalfOf returns life as the context of work that outlasts the request under ctx, but is done for its caller.
+func OnBehalfOf(ctx, life context.Context) context.Context {
+	if IsUnattended(ctx) {
+		life = Unattended(life)
+	}
+	return WithIdentity(life, Identity(ctx))
+}

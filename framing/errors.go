@@ -27,6 +27,7 @@ const (
 	CodeTooLarge    = -31003
 	CodeRefused     = -31004 // by a guard, or for want of a safe recipient
 	CodeStateLost   = -31005 // a tool call gets it as the tool's error, since the model has to read it
+	CodeToolChanged = -31006 // the same; Data is the new definition, if the client may see it
 )
 
 // An Outcome says what became of a request that has no response.
@@ -143,7 +144,11 @@ func NewError(id JSON, err error) Message {
 
 // ToolError is NewError for what a model has to read: a client need not show it a protocol error.
 func ToolError(req Message, err error) Message {
-	return TextResult(req, "mcp-bridge: "+Describe(err)).With("isError", "true")
+	text := "mcp-bridge: " + Describe(err)
+	if e := Wrap(err); e.Code == CodeToolChanged && e.Data != "" {
+		text += "\nits definition is now: " + string(e.Data)
+	}
+	return TextResult(req, text).With("isError", "true")
 }
 
 // Result turns an error response to one of the bridge's own requests into an error.

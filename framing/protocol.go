@@ -155,3 +155,9 @@ func TaskLife(ttl JSON) time.Duration {
 	}
 	return longest
 }
+
+// LogLevels are in the order of severity.
+var LogLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
+
+// Severity is a log level's place in LogLevels, or -1.
+func Severity(level JSON) int { return slices.Index(LogLevels, level.Text()) }

@@ -1,20 +1,14 @@
 package era
 
 import (
-	"slices"
 	"sync"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 )
 
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-// severity is a log level's place in logLevels, or -1.
-func severity(level framing.JSON) int { return slices.Index(logLevels, level.Text()) }
-
 func badLevel(level framing.JSON) error {
-	return framing.Errorf(framing.CodeInvalidParams, "%.40s is not a log level; use one of %v", level, logLevels)
+	return framing.Errorf(framing.CodeInvalidParams, "%.40s is not a log level; use one of %v", level, framing.LogLevels)
 }
 
 // A currentRequest is the modern request that now waits on a legacy call. Each retry brings
@@ -29,7 +23,7 @@ type currentRequest struct {
 func (c *currentRequest) attach(req framing.Message, caller bridge.Caller) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.caller, c.token, c.level = caller, req.Meta(framing.MetaProgress), severity(req.Meta(framing.MetaLogLevel))
+	c.caller, c.token, c.level = caller, req.Meta(framing.MetaProgress), framing.Severity(req.Meta(framing.MetaLogLevel))
 }
 
 func (c *currentRequest) detach() {
@@ -49,7 +43,7 @@ func (c *currentRequest) Tell(n framing.Message) {
 			c.caller.Tell(n.With(framing.MetaProgress, c.token))
 		}
 	case n.Method() == framing.Log:
-		if c.level >= 0 && severity(n.Get("level")) >= c.level {
+		if c.level >= 0 && framing.Severity(n.Get("level")) >= c.level {
 			c.caller.Tell(n)
 		}
 	default:

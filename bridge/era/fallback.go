@@ -13,6 +13,8 @@ const fallBackWithin = 2 * time.Second
 
 const translateHint = "for a client that speaks only " + framing.ModernVersion + ", start mcp-bridge with --translate"
 
+var errLegacyServer = framing.Errorf(framing.CodeInvalidRequest, "this server is of the legacy era, so begin with initialize")
+
 // ShouldFallBack picks the modern requests that a legacy server must not get in translation.
 //
 // A modern request does not say which window sent it, so a translated process is a shared one:
@@ -31,21 +33,37 @@ func (o *Opener) ShouldFallBack(req framing.Message) bool {
 // takes as a sign to stay modern. The log also advises, unless an initialize follows: a client that
 // cannot fall back seldom shows the refusal's text.
 func (o *Opener) Refuse(req framing.Message) (framing.Message, error) {
+	found := o.believed()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	found := o.finding
+	o.refusal = found.reply
+	if !o.refusal.IsResponse() {
+		o.refusal = framing.NewError("0", errLegacyServer)
+	}
 	if o.advice == nil && !errors.Is(found.failure, errFellBack) {
 		o.advice = time.AfterFunc(fallBackWithin, o.advise)
 	}
 	if o.ClientProbes && req.Method() == framing.Discover && found.reply.IsResponse() {
 		return found.reply.WithID(req.ID()), nil
 	}
-	refusal := framing.Errorf(framing.CodeInvalidRequest, "this server is of the legacy era, so begin with initialize")
+	refusal := errLegacyServer
 	if found.verdict == maybeLegacy {
 		refusal = framing.Errorf(framing.CodeInvalidRequest, "the server is broken or of the legacy era, so try initialize; on server/discover, %w", found.failure)
 	}
 	hints := strings.TrimPrefix(refusal.Hint+"; "+translateHint, "; ")
 	return framing.Message{}, refusal.WithHint("%s", hints).WithOutcome(framing.NotRun)
+}
+
+// noteFallBack is for a legacy handshake that has succeeded. Under --lazy, a later run then refuses the
+// probe unasked. It is not kept sooner, since the server may only have been broken.
+func (o *Opener) noteFallBack() {
+	o.mu.Lock()
+	refusal := o.refusal
+	o.refusal = framing.Message{}
+	o.mu.Unlock()
+	if refusal.IsResponse() {
+		o.Keeper.KeepEra(refusal)
+	}
 }
 
 func (o *Opener) advise() {

@@ -89,6 +89,7 @@ func (w *eraWatch) checkHandshake(ctx context.Context, req, resp framing.Message
 	}
 	if err == nil && !refused {
 		o.note(tookHandshake)
+		o.noteFallBack()
 	}
 	return resp, err
 }

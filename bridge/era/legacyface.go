@@ -148,7 +148,7 @@ func (f *legacyFace) initialize(ctx context.Context, req framing.Message) (frami
 }
 
 func (f *legacyFace) setLevel(level framing.JSON) error {
-	if severity(level) < 0 {
+	if framing.Severity(level) < 0 {
 		return badLevel(level)
 	}
 	f.mu.Lock()

@@ -42,7 +42,7 @@ func (o *Opener) openModernFace(ctx context.Context, dial bridge.Dial, unsolicit
 	f := &modernFace{setting: semaphore.NewWeighted(1)}
 	f.suspended.load, f.suspended.calls = o.suspended, map[string]suspension{}
 	f.listens.open, f.listens.subscribed = map[*clientListen]bool{}, map[string]int{}
-	f.level.Store(int64(len(logLevels)))
+	f.level.Store(int64(len(framing.LogLevels)))
 	if audience.IsOneClient {
 		f.unowned = make(unownedQuestions, maxUnowned)
 	}
@@ -116,7 +116,7 @@ func (f *modernFace) Notify(ctx context.Context, n framing.Message) error {
 
 // lowerLevel makes the server log all that any caller has asked for. Each gets its part.
 func (f *modernFace) lowerLevel(ctx context.Context, level framing.JSON) error {
-	wanted := int64(severity(level))
+	wanted := int64(framing.Severity(level))
 	if wanted < 0 || wanted >= f.level.Load() || !f.greeting.capabilities.Get("logging").IsSet() {
 		return nil
 	}

@@ -53,8 +53,9 @@ type Opener struct {
 
 	mu      sync.Mutex
 	finding finding
-	probe   *runningProbe // the latest; nil before the first
-	advice  *time.Timer   // runs while a refused client has yet to fall back
+	refusal framing.Message // the latest that a client was to fall back on, until a handshake shows that it has
+	probe   *runningProbe   // the latest; nil before the first
+	advice  *time.Timer     // runs while a refused client has yet to fall back
 }
 
 // New returns an Opener. It sends nothing until there is a message.
@@ -121,10 +122,14 @@ func (o *Opener) confirm(ctx context.Context, discover framing.Message, modern b
 	if found == unknown {
 		found, err = o.findEra(ctx, discover, false)
 	}
-	if err == nil && found.speaksModern() != modern {
+	if err != nil {
+		return err
+	}
+	if found.speaksModern() != modern {
 		return ErrOtherEra
 	}
-	return err
+	o.keepEra()
+	return nil
 }
 
 // dialAs returns the Dial for processes that are to be spoken to in the modern era, or else the

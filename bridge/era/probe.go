@@ -62,7 +62,7 @@ func probeFor(m framing.Message) framing.Message {
 // it, and send initialize. isClients says that the client is waiting for the answer to discover itself.
 func (o *Opener) findEra(caller context.Context, discover framing.Message, isClients bool) (verdict, error) {
 	return wait.Share(caller, &o.probing, "", func() (verdict, error) {
-		ctx, cancel := context.WithTimeoutCause(bridge.WithIdentity(o.life, bridge.Identity(caller)), handshakeWithin, errNoHandshake)
+		ctx, cancel := context.WithTimeoutCause(bridge.OnBehalfOf(caller, o.life), handshakeWithin, errNoHandshake)
 		defer cancel()
 		p := &prober{Opener: o, discover: discover}
 		running := &runningProbe{done: make(chan struct{}), fallBack: func() {}}
@@ -109,6 +109,9 @@ func (p *prober) runAndRecord(ctx context.Context) (verdict, error) {
 		isValid := forgotten.Err() == nil
 		if isValid && found.verdict != unknown {
 			p.finding = found
+		}
+		if errors.Is(found.failure, errFellBack) {
+			p.refusal = framing.NewError("0", errLegacyServer)
 		}
 		p.mu.Unlock()
 		switch {

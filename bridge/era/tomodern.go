@@ -22,7 +22,7 @@ func (g *greeting) check(req framing.Message) error {
 		}
 	case framing.IsRemoved(req.Method()) || strings.HasPrefix(req.Method(), "tasks/"):
 		return noSuchMethod(req)
-	case level.IsSet() && severity(level) < 0:
+	case level.IsSet() && framing.Severity(level) < 0:
 		return badLevel(level)
 	}
 	return framing.CheckMeta(req)

@@ -65,13 +65,37 @@ func (o *Opener) knownEra() verdict {
 	return o.finding.verdict
 }
 
+// believed returns what the last probe found. Under --lazy that may have been in an earlier run, which
+// is good enough until a process is opened: confirm then probes that one.
+func (o *Opener) believed() finding {
+	o.mu.Lock()
+	found := o.finding
+	o.mu.Unlock()
+	if found.verdict != unknown {
+		return found
+	}
+	if reply, ok := o.Keeper.KeptEra(); ok {
+		return finding{verdict: verdictOf(reply, nil), reply: reply}
+	}
+	return found
+}
+
+// keepEra lets a later run under --lazy do without the probe.
+func (o *Opener) keepEra() {
+	found := o.believed()
+	if !found.reply.IsResponse() {
+		found.reply = framing.NewError("0", errLegacyServer)
+	}
+	o.Keeper.KeepEra(found.reply)
+}
+
 // NeedsTranslation reports whether the server is legacy, for the modern message m. It probes if there
 // is nothing to go by. A probe that failed counts only while isGreeting says that a handshake will settle it.
 func (o *Opener) NeedsTranslation(ctx context.Context, m framing.Message, isGreeting func() bool) (bool, error) {
 	if o.NoTranslate {
 		return false, nil
 	}
-	found := o.knownEra()
+	found := o.believed().verdict
 	if found != unknown && (found != maybeLegacy || isGreeting()) {
 		return !found.speaksModern(), nil
 	}

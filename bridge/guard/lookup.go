@@ -42,10 +42,10 @@ func (l lookup) identify(ctx context.Context, c *call) (err error) {
 }
 
 func noteChanges(_ context.Context, c *call) {
-	switch c.req.Method() {
-	case framing.ListTools: // calls must not be judged by an older list than the client's
+	switch method := c.req.Method(); {
+	case method == framing.ListTools, c.foundToolChanged(): // calls must not be judged by an older list than the client's
 		c.pipeline.tools.changes.Add(1)
-	case framing.Initialize:
+	case method == framing.Initialize:
 		c.pipeline.tools.announces.Store(c.resp.Get("capabilities", "tools", "listChanged") == "true")
 	}
 }

@@ -45,6 +45,10 @@ type call struct {
 func (c *call) answered() bool  { return c.err != nil || c.resp.IsResponse() }
 func (c *call) succeeded() bool { return c.err == nil && !c.resp.IsError() }
 
+func (c *call) foundToolChanged() bool {
+	return c.err != nil && framing.CodeOf(c.err) == framing.CodeToolChanged
+}
+
 // withhold replaces the answer with an error.
 func (c *call) withhold(err error) { c.resp, c.err = framing.Message{}, err }
 
@@ -132,8 +136,20 @@ func editList(method, key string, edit func(item framing.JSON) framing.JSON) ste
 	}}
 }
 
+// editTools is editList for each definition of a tool that a client gets: in a list, or in the refusal
+// of a call whose tool has changed.
 func editTools(edit func(definition framing.JSON) framing.JSON) step {
-	return editList(framing.ListTools, "tools", edit)
+	inList := editList(framing.ListTools, "tools", edit)
+	return step{after: func(ctx context.Context, c *call) {
+		if inList.sees(c) {
+			inList.after(ctx, c)
+		}
+		if c.foundToolChanged() && framing.Wrap(c.err).Data != "" {
+			refusal := framing.Wrap(c.err)
+			refusal.Data = edit(refusal.Data)
+			c.err = refusal
+		}
+	}}
 }
 
 // restrict hides the tools that objection has an error for, and refuses calls to them.

@@ -6,6 +6,8 @@ package keep
 import (
 	"cmp"
 	"context"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"mcp-bridge/bridge"
@@ -15,21 +17,42 @@ import (
 
 var errListenEnded = framing.Errorf(framing.CodeUnavailable, "the server ended the listen")
 
-// announcingChanges returns the response to an opening request, with each list promising to announce its changes.
-func announcingChanges(req, resp framing.Message) framing.Message {
-	isOpening := req.Method() == framing.Initialize || req.Method() == framing.Discover
-	if !isOpening || !resp.IsResponse() || resp.IsError() {
+// announcesChanges is true under --watch and --lazy.
+func (k *Keeper) announcesChanges() bool { return k.Code != nil || k.isLazy() }
+
+// withPromises returns a response in which each list promises to announce its changes. Under --watch,
+// it also keeps a modern client from using a result after the code has changed.
+func (k *Keeper) withPromises(req, resp framing.Message) framing.Message {
+	if !k.announcesChanges() || resp.IsError() {
 		return resp
 	}
-	return resp.With("capabilities", framing.WithChangingLists(resp.Get("capabilities")))
-}
-
-// withoutCaching keeps a modern client from using a result after the code has changed.
-func withoutCaching(req, resp framing.Message) framing.Message {
-	if framing.IsCacheable(req.Method()) && resp.Get("ttlMs").IsSet() {
-		return resp.With("ttlMs", "0")
+	if isHandshake(req) {
+		resp = resp.With("capabilities", framing.WithChangingLists(resp.Get("capabilities")))
+	}
+	if k.Code != nil && framing.IsCacheable(req.Method()) && resp.Get("ttlMs").IsSet() {
+		resp = resp.With("ttlMs", "0")
 	}
 	return resp
+}
+
+// announce tells the conversation's clients that a list has changed.
+func (c *Conversation) announce(list string) {
+	c.unsolicited.Tell(framing.ListChanged(list))
+	for key := range c.listeners.Range {
+		if l := key.(*listListen); l.acknowledged.Load() && slices.Contains(l.lists, list) {
+			l.Caller.Tell(framing.ListChanged(list).WithMeta(framing.MetaSubscription, l.req.ID()))
+		}
+	}
+}
+
+// listeners has the open listListens as its keys.
+type listeners struct{ sync.Map }
+
+func (ls *listeners) any() bool {
+	for range ls.Range {
+		return true
+	}
+	return false
 }
 
 // A listListen is a modern listen in which the bridge agrees to all the lists that were asked for.
@@ -61,16 +84,43 @@ func (l *listListen) Tell(n framing.Message) {
 
 // listenForLists keeps the promise to a modern client. The listen lasts as long as the process, even if
 // the server announces nothing. Its end is an error, so it is opened again, and that announces every list.
-func (c *Conversation) listenForLists(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
+// Under --lazy, a listen for lists alone wakes nothing, and outlasts a process that is stopped.
+func (c *Conversation) listenForLists(ctx context.Context, v *view, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	l := &listListen{Caller: caller, req: req, lists: framing.ParseFilter(req.Get("notifications")).Lists}
 	if len(l.lists) == 0 {
-		return c.call(ctx, req, caller)
+		return c.call(ctx, v, req, caller)
 	}
-	err = c.use(ctx, req, func(p *process) error {
-		resp, err = l.run(ctx, p)
-		return err
-	})
-	return resp, err
+	c.listeners.Store(l, nil)
+	defer c.listeners.Delete(l)
+	maySleep := c.keeper.isLazy() && !isUse(req)
+	for {
+		if maySleep {
+			if err := c.awaitWaking(ctx, l.acknowledgeAsleep); err != nil {
+				return framing.Message{}, err
+			}
+		}
+		wasStopped := false
+		err = c.use(ctx, req, func(p *process) error {
+			if err := c.compare(ctx, v, p); err != nil {
+				return err
+			}
+			p.noteUse(req)
+			resp, err = l.run(ctx, p)
+			wasStopped = p.stopped.Load()
+			if wasStopped && maySleep {
+				return nil
+			}
+			return err
+		})
+		if !wasStopped || !maySleep {
+			return resp, err
+		}
+	}
+}
+
+func (l *listListen) acknowledgeAsleep() {
+	l.Reached(bridge.Sent)
+	l.acknowledge(framing.Filter{})
 }
 
 func (l *listListen) run(ctx context.Context, p *process) (framing.Message, error) {

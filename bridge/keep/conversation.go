@@ -38,16 +38,19 @@ type Conversation struct {
 	life        *wait.Group // each process joins it, until that process is closed
 	setup       setup
 	roots       rootsHabit
+	listeners   listeners
+	woken       wait.Signal
 
 	mu       sync.Mutex
 	current  *process // the one that a new message gets; nil if there is none
-	asleep   bool     // the last process was stopped because it was not needed
+	asleep   bool     // no process is needed: the last one was stopped, or under --lazy there has been none
 	activity activity
 
 	// slot is held from a process's start to its end, so that the next one waits. It guards the rest.
 	slot          chan struct{}
 	pauses        backoff.BackOff // between processes that fail in a row
 	startAt       time.Time       // no process starts before this
+	wasUsed       bool            // the last process had more than an opening
 	failedVersion *version        // of the code whose last process died before it answered a call
 }
 
@@ -56,7 +59,7 @@ type Conversation struct {
 func (k *Keeper) NewConversation(ctx context.Context, open Open, unsolicited bridge.Caller, client *Client) *Conversation {
 	return &Conversation{
 		keeper: k, open: open, unsolicited: unsolicited, client: client,
-		life: wait.NewGroup(detach(ctx)), slot: make(chan struct{}, 1),
+		life: wait.NewGroup(bridge.WithIdentity(context.Background(), bridge.Identity(ctx))), slot: make(chan struct{}, 1), asleep: k.isLazy(),
 	}
 }
 
@@ -79,27 +82,43 @@ func (c *Conversation) isAsleep() bool {
 
 // Call implements bridge.Peer.
 func (c *Conversation) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	switch {
-	case req.Method() == framing.Ping && c.isAsleep():
-		return framing.NewResult(req.ID(), "{}"), nil
-	case c.keeper.Code == nil:
-		return c.call(ctx, req, caller)
-	case req.Method() == framing.Listen:
-		return c.listenForLists(ctx, req, caller)
+	v := c.viewFor(ctx, req)
+	if req.Method() == framing.Listen && c.keeper.announcesChanges() {
+		return c.listenForLists(ctx, v, req, caller)
 	}
-	resp, err := c.call(ctx, req, caller)
-	return withoutCaching(req, announcingChanges(req, resp)), err
+	resp, answered := c.answerAsleep(v, req)
+	if !answered {
+		var err error
+		resp, err = c.call(ctx, v, req, caller)
+		if err != nil {
+			return resp, err
+		}
+	}
+	if req.Method() == framing.ListTools && !resp.IsError() {
+		v.noteListing(ctx)
+	}
+	return c.keeper.withPromises(req, resp), nil
 }
 
-// call sends a request, unless it counts on state that the server has lost.
-func (c *Conversation) call(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
+// call sends a request, unless it counts on state that the server has lost, or on a tool that has changed.
+func (c *Conversation) call(ctx context.Context, v *view, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	check := c.stateCheck(ctx, req)
+	attempt := func(p *process) error {
+		if err := c.compare(ctx, v, p); err != nil {
+			return err
+		}
+		if err := v.refuseChanged(ctx, req); err != nil {
+			return err
+		}
+		resp, err = check.run(p.state, func() (framing.Message, error) { return c.send(ctx, p, req, caller) })
+		if err == nil {
+			c.learn(ctx, v, p, req, resp)
+		}
+		return err
+	}
 	err = check.beforeStart()
 	if err == nil {
-		err = c.use(ctx, req, func(p *process) error {
-			resp, err = check.run(p.state, func() (framing.Message, error) { return c.send(ctx, p, req, caller) })
-			return err
-		})
+		err = c.use(ctx, req, attempt)
 	}
 	if errors.Is(err, errStateLost) {
 		return framing.Message{}, check.refuse(ctx, caller)
@@ -109,10 +128,10 @@ func (c *Conversation) call(ctx context.Context, req framing.Message, caller bri
 
 // send makes one attempt on p, and notes what the response shows.
 func (c *Conversation) send(ctx context.Context, p *process, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	p.noteUse(req)
 	resp, err := p.Call(ctx, req, caller)
-	isOpening := req.Method() == framing.Initialize || req.Method() == framing.Discover
-	if err != nil && isOpening && p.version.Err() != nil {
-		return resp, framing.NotSent(err) // an opening on the old code did nothing that lasts
+	if err != nil && isHandshake(req) && p.version.Err() != nil {
+		return resp, framing.NotSent(err) // a handshake with the old code did nothing that lasts
 	}
 	p.pending.follow(req, resp)
 	if err != nil {
@@ -124,7 +143,7 @@ func (c *Conversation) send(ctx context.Context, p *process, req framing.Message
 	if req.Method() == framing.ListTools && p.state != nil {
 		c.keeper.readOnly.learn(resp.Get("tools"))
 	}
-	if !isOpening {
+	if !isHandshake(req) {
 		p.worked.Store(true)
 	}
 	return resp, nil
@@ -132,13 +151,14 @@ func (c *Conversation) send(ctx context.Context, p *process, req framing.Message
 
 // Notify implements bridge.Peer.
 func (c *Conversation) Notify(ctx context.Context, n framing.Message) error {
-	defer c.setup.record(n) // also if it fails: the next process must hear it
-	// A new process asks for roots anew, and knows nothing of the last one's questions.
-	needsNoProcess := n.Method() == framing.RootsChanged || n.Method() == framing.Progress
-	if needsNoProcess && c.isAsleep() {
+	if c.takeAsleep(n) {
 		return nil
 	}
-	return c.use(ctx, n, func(p *process) error { return p.Notify(ctx, n) })
+	defer c.setup.record(n) // also if it fails: the next process must hear it
+	return c.use(ctx, n, func(p *process) error {
+		p.noteUse(n)
+		return p.Notify(ctx, n)
+	})
 }
 
 // use runs send on the current process, and again on the next if that one ended before m went out.
@@ -152,16 +172,21 @@ func (c *Conversation) use(ctx context.Context, m framing.Message, send func(*pr
 }
 
 func (c *Conversation) try(ctx context.Context, m framing.Message, send func(*process) error) (mayResend bool, err error) {
-	p := c.enter(m)
+	p := c.enter(ctx, m)
 	defer c.leave(p, m)
 	if err := p.await(ctx); err != nil {
-		return false, err
+		return p.unattended && !bridge.IsUnattended(ctx), err // which may have failed for want of a sign-in
 	}
 	if p.version.Err() != nil {
 		return true, errReplaced
 	}
 	err = send(p) // even if it has died since it started: its error says why
-	return endedFirst(p, err) && !errors.Is(err, errStateLost), err
+	return endedFirst(p, err) && !isRefusal(err), err
+}
+
+// isRefusal reports whether err is a decision of ours, which no new process changes.
+func isRefusal(err error) bool {
+	return framing.CodeOf(err) == framing.CodeStateLost || framing.CodeOf(err) == framing.CodeToolChanged
 }
 
 // endedFirst reports whether conn ended before the message that failed with err went out.
@@ -170,16 +195,17 @@ func endedFirst(conn bridge.Conn, err error) bool {
 }
 
 // enter returns the current process, and counts m as open on it until leave is called.
-func (c *Conversation) enter(m framing.Message) *process {
+func (c *Conversation) enter(ctx context.Context, m framing.Message) *process {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.ensureProcess()
-	c.asleep = false
+	unattended := c.asleep && bridge.IsUnattended(ctx)
+	p := c.ensureProcess(unattended)
+	if !unattended {
+		c.wake()
+	}
+	c.count(m, 1)
 	p.messages.Add(1)
-	if m.IsListen() {
-		c.activity.listens++
-	} else {
-		c.activity.calls++
+	if !m.IsListen() {
 		p.calls.Add(1)
 	}
 	return p
@@ -188,12 +214,9 @@ func (c *Conversation) enter(m framing.Message) *process {
 func (c *Conversation) leave(p *process, m framing.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.activity.lastUsed = time.Now()
+	c.count(m, -1)
 	p.messages.Done()
-	if m.IsListen() {
-		c.activity.listens--
-	} else {
-		c.activity.calls--
+	if !m.IsListen() {
 		p.calls.Done()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
 
@@ -30,6 +31,31 @@ type activity struct {
 	streams   int  // a session's open listening streams
 	hadStream bool // the session has had one
 	lastUsed  time.Time
+	lastAsked time.Time // the same, but without pings and listens
+}
+
+// count adds a message to those that are open, or with -1 takes it off. It needs the lock.
+func (c *Conversation) count(m framing.Message, change int) {
+	a := &c.activity
+	switch {
+	case !m.IsListen():
+		a.calls += change
+	case !c.keeper.OneClient || isUse(m): // that the one client listens for lists is no news
+		a.listens += change
+	}
+	if change > 0 {
+		return
+	}
+	a.lastUsed = time.Now()
+	if !m.IsListen() && m.Method() != framing.Ping {
+		a.lastAsked = a.lastUsed
+	}
+}
+
+func (c *Conversation) noteStart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.activity.lastAsked = time.Now()
 }
 
 // Listen implements bridge.Session.
@@ -57,15 +83,31 @@ func (c *Conversation) isListenedTo() bool {
 // isInUse reports whether the process must stay. Like all below that read activity, it needs the lock.
 func (c *Conversation) isInUse() bool {
 	a := c.activity
-	if a.calls > 0 || a.listens > 0 || a.streams > 0 {
+	if a.calls > 0 || a.listens > 0 || a.streams > 0 || c.keeper.OneClient && c.setup.hasSubscriptions() {
 		return true
 	}
 	return c.current != nil && c.current.pending.isOpen() || c.keeper.IsNeeded != nil && c.keeper.IsNeeded()
 }
 
 // untilIdle returns how much longer the process may stay as it is; zero or less if it is idle.
-// Hosts exit without ending their session, so a stream that has closed is the only sign of that.
 func (c *Conversation) untilIdle() time.Duration {
+	return min(c.untilQuietTooLong(), c.untilUnusedTooLong())
+}
+
+// untilUnusedTooLong is for --lazy, where an opening alone is no reason to keep a process.
+func (c *Conversation) untilUnusedTooLong() time.Duration {
+	switch {
+	case !c.keeper.isLazy() || c.current == nil || c.current.used.Load():
+		return never
+	case c.activity.calls > 0 || c.current.pending.isOpen():
+		return unusedFor
+	}
+	return unusedFor - time.Since(c.activity.lastAsked)
+}
+
+// untilQuietTooLong goes by Options.Idle. Hosts exit without ending their session, so a stream that has
+// closed is the only sign of that, and shortens the wait.
+func (c *Conversation) untilQuietTooLong() time.Duration {
 	limit := c.keeper.Idle
 	if c.activity.hadStream {
 		limit = c.keeper.Abandoned

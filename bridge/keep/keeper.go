@@ -9,11 +9,10 @@
 //   - process.go starts and stops a conversation's process, and idle.go says when one is not needed.
 //   - state.go decides which requests must not run, because the server has lost its state.
 //   - setup.go and roots.go bring a new process to where the last one was.
-//   - reload.go is --watch.
+//   - reload.go is --watch. lazy.go is --lazy, with view.go, compare.go and changedtool.go.
 package keep
 
 import (
-	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -58,6 +57,9 @@ type Keeper struct {
 func New(options Options) *Keeper {
 	k := &Keeper{Options: options, running: map[*Conversation]bool{}}
 	k.readOnly.names = map[string]bool{}
+	if k.isLazy() {
+		k.Code.OnChange(k.Records.Drop)
+	}
 	return k
 }
 
@@ -87,9 +89,4 @@ func (k *Keeper) runningConversations() []*Conversation {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Collect(maps.Keys(k.running))
-}
-
-// detach returns a context for work that outlasts a request, but is done for the same identity.
-func detach(ctx context.Context) context.Context {
-	return bridge.WithIdentity(context.Background(), bridge.Identity(ctx))
 }

@@ -19,24 +19,35 @@ const (
 
 // A process is one of a conversation's processes, from the moment that it is called for.
 type process struct {
+	id         bridge.Moment
+	unattended bool // it was started only to refresh a record
+
 	messages sync.WaitGroup // all that are open on it; added to only while it is current
 	calls    sync.WaitGroup // those of them that are no listens
 	pending  pending
-	worked   atomic.Bool   // it has answered more than an opening request
+	worked   atomic.Bool   // it has answered more than a handshake
+	used     atomic.Bool   // it has been sent more than an opening
 	stopped  atomic.Bool   // we stopped it, because it was not needed
 	awaited  chan struct{} // woken by a caller that waits for it to start
 
 	ready chan struct{} // closed once the rest is set
 	bridge.Conn
-	err     error // why it did not start
-	unbuilt bool  // its code failed to build, which only a change can cure
-	version *version
-	state   *state // nil if the server keeps none
-	leave   func() // tells the conversation's life that it is closed
+	err      error // why it did not start
+	unbuilt  bool  // its code failed to build, which only a change can cure
+	version  *version
+	greeting framing.Message // its response to a replayed initialize
+	state    *state          // nil if the server keeps none
+	leave    func()          // tells the conversation's life that it is closed
 }
 
 func (p *process) isOver() bool {
 	return wait.IsClosed(p.ready) && (p.err != nil || p.version.Err() != nil || wait.IsClosed(p.Done()))
+}
+
+func (p *process) noteUse(m framing.Message) {
+	if !p.used.Load() && isUse(m) {
+		p.used.Store(true)
+	}
 }
 
 // await returns when p is ready for messages, or else why it is not.
@@ -54,9 +65,9 @@ func (p *process) await(ctx context.Context) error {
 }
 
 // ensureProcess starts a process, unless one is running or starting. It needs the lock.
-func (c *Conversation) ensureProcess() *process {
+func (c *Conversation) ensureProcess(unattended bool) *process {
 	if c.current == nil || c.current.isOver() {
-		c.current = &process{awaited: make(chan struct{}, 1), ready: make(chan struct{})}
+		c.current = &process{id: bridge.Now(), unattended: unattended, awaited: make(chan struct{}, 1), ready: make(chan struct{})}
 		go c.run(c.current) // it ends soon after Close, which need not wait for a start that hangs
 	}
 	return c.current
@@ -75,11 +86,14 @@ func (c *Conversation) run(p *process) {
 	if p.err == nil {
 		c.supervise(p)
 	} else {
+		c.dropRecords(p)
 		c.retire(p)
 		close(p.ready)
 	}
 	switch {
 	case p.stopped.Load():
+	case c.keeper.isLazy() && p.err == nil && !p.used.Load():
+		c.sleepAgain()
 	case c.isListenedTo() && !p.unbuilt:
 		c.restart()
 	default: // under --watch, a save shows at once whether the new code starts
@@ -92,7 +106,7 @@ func (c *Conversation) restart() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.life.Err() == nil && !c.asleep && c.untilIdle() > 0 {
-		c.ensureProcess()
+		c.ensureProcess(false)
 	}
 }
 
@@ -105,6 +119,9 @@ func (c *Conversation) start(p *process) (err error) {
 	}
 	ctx, release := wait.Either(c.life, p.version)
 	defer release()
+	if p.unattended {
+		ctx = bridge.Unattended(ctx)
+	}
 	if err := c.pause(ctx, p); err != nil {
 		return err
 	}
@@ -127,7 +144,7 @@ func (c *Conversation) openAndReplay(ctx context.Context, p *process) (bridge.Co
 		if err != nil {
 			return nil, err
 		}
-		err = c.replay(ctx, conn, roots)
+		p.greeting, err = c.replay(ctx, conn, roots)
 		if err == nil {
 			return conn, nil
 		}
@@ -166,11 +183,13 @@ func (c *Conversation) pause(ctx context.Context, p *process) error {
 func (c *Conversation) supervise(p *process) {
 	started := time.Now()
 	p.state = newState(p.Conn, p.version)
+	c.noteStart()
 	unmark := c.keeper.markRunning(c)
 	close(p.ready)
 	c.awaitEnd(p)
 	c.retire(p)
 	unmark()
+	c.wasUsed = p.used.Load()
 	if p.version.Err() != nil {
 		wait.ClosedWithin(c.closeAfter(p, &p.calls), reloadGrace)
 		p.Close()

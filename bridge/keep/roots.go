@@ -24,7 +24,17 @@ const (
 var errEndedBeforeRoots = framing.Errorf(framing.CodeUnavailable, "the server ended before it had the client's roots").WithOutcome(framing.NotRun)
 
 // A rootsHabit is whether a conversation's processes ask for roots when they start.
-type rootsHabit struct{ asks atomic.Bool }
+type rootsHabit struct {
+	asks atomic.Bool
+	view atomic.Pointer[view] // under --lazy, the latest client's, which keeps the habit for later runs
+}
+
+func (h *rootsHabit) note(asks bool) {
+	h.asks.Store(asks)
+	if v := h.view.Load(); v != nil {
+		v.noteRoots(asks)
+	}
+}
 
 // A rootsGate stands directly in front of one legacy process. If the last process asked for roots, it
 // holds calls back until this one has them too. A file server would otherwise serve those calls
@@ -34,6 +44,7 @@ type rootsGate struct {
 	server        bridge.Conn
 	habit         *rootsHabit
 
+	offered   atomic.Bool // the handshake has declared roots
 	closed    atomic.Bool // the handshake is over, and roots are expected
 	asked     atomic.Bool
 	isLate    atomic.Bool // the time for asking is over
@@ -78,6 +89,9 @@ func (g *rootsGate) await(ctx context.Context) error {
 // Call implements bridge.Peer. Only a request that may ask is held here: for a modern client, such a
 // request has to carry the question. A legacy client's other requests wait for the replay.
 func (g *rootsGate) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if req.Method() == framing.Initialize {
+		g.offered.Store(req.Get("capabilities", "roots").IsSet())
+	}
 	if !req.MayAsk() {
 		return g.server.Call(ctx, req, caller)
 	}
@@ -91,7 +105,7 @@ func (g *rootsGate) Call(ctx context.Context, req framing.Message, caller bridge
 
 // Notify implements bridge.Peer.
 func (g *rootsGate) Notify(ctx context.Context, n framing.Message) error {
-	if n.Method() == framing.Initialized {
+	if n.Method() == framing.Initialized && g.offered.Load() {
 		g.closed.Store(g.habit.asks.Load())
 		time.AfterFunc(rootsAskedWithin, g.giveUp)
 	}
@@ -102,7 +116,7 @@ func (g *rootsGate) Notify(ctx context.Context, n framing.Message) error {
 func (g *rootsGate) giveUp() {
 	g.isLate.Store(true)
 	if !g.asked.Load() && !wait.IsClosed(g.server.Done()) {
-		g.habit.asks.Store(false)
+		g.habit.note(false)
 		g.open()
 	}
 }
@@ -118,7 +132,7 @@ func (g *rootsGate) Ask(ctx context.Context, question framing.Message) bridge.Wa
 	return func() (framing.Message, error) {
 		answer, err := await()
 		if err == nil {
-			g.habit.asks.Store(!answer.IsError())
+			g.habit.note(!answer.IsError())
 		}
 		time.AfterFunc(rootsAppliedWithin, g.open)
 		return answer, err

@@ -60,6 +60,17 @@ func (s *setup) hasHandshake() bool {
 	return s.messages[initializeKey].IsRequest()
 }
 
+func (s *setup) hasSubscriptions() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key := range s.messages {
+		if key > subscriptionKey {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *setup) inOrder() (messages []framing.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,29 +80,30 @@ func (s *setup) inOrder() (messages []framing.Message) {
 	return messages
 }
 
-// replay sets up a new process as the client set up the last. It is over when the process has the
-// client's roots. The client is then told that the lists may have changed meanwhile.
-func (c *Conversation) replay(ctx context.Context, conn bridge.Conn, roots *rootsGate) error {
+// replay sets up a new process as the client set up the last, and returns its response to initialize.
+// It is over when the process has the client's roots.
+func (c *Conversation) replay(ctx context.Context, conn bridge.Conn, roots *rootsGate) (greeting framing.Message, err error) {
 	messages := c.setup.inOrder()
 	if len(messages) == 0 {
-		return nil
+		return greeting, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, replayWithin)
 	defer cancel()
-	greeting, err := sendSetup(ctx, conn, messages)
+	greeting, err = sendSetup(ctx, conn, messages)
 	if err == nil {
 		err = roots.await(ctx)
 	}
 	if err != nil {
-		return framing.Errorf(framing.CodeUnavailable, "start a new conversation with the server: %w", err)
+		return greeting, framing.Errorf(framing.CodeUnavailable, "start a new conversation with the server: %w", err)
 	}
-	if c.keeper.Code != nil {
-		greeting = announcingChanges(messages[0], greeting)
+	if c.keeper.isLazy() && !c.wasUsed { // the client has the lists of its record, which are compared instead
+		return greeting, nil
 	}
-	for _, list := range framing.ChangingLists(greeting.Get("capabilities")) {
+	promised := c.keeper.withPromises(messages[0], greeting)
+	for _, list := range framing.ChangingLists(promised.Get("capabilities")) {
 		c.unsolicited.Tell(framing.ListChanged(list))
 	}
-	return nil
+	return greeting, nil
 }
 
 // sendSetup returns the response to the initialize among messages.

@@ -56,6 +56,9 @@ func (k *Keeper) KeepSpare(s *Spare) {
 		old.Close()
 	}
 	context.AfterFunc(s.version, func() { k.drop(s) })
+	if k.isLazy() {
+		time.AfterFunc(unusedFor, func() { k.drop(s) })
+	}
 }
 
 // DropSpare stops the process that is waiting, if there is one.

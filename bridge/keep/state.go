@@ -70,6 +70,8 @@ func (s *state) addChanges(n int64) {
 
 // A Client is what one client knows of the server's state. Its zero value knows nothing.
 type Client struct {
+	view atomic.Pointer[view] // under --lazy
+
 	mu        sync.Mutex
 	lastKnown *state        // the state that its last request ran on; nil once it has been told of that one's loss
 	toldAt    bridge.Moment // when it was last told of a loss

@@ -1,0 +1,89 @@
+package keep
+
+import (
+	"context"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+)
+
+// A changedTool is a tool that is not as its client was shown it. A call that was made for the old
+// definition must not run.
+type changedTool struct {
+	definition framing.JSON  // the new one; empty if the tool is gone
+	isLessSafe bool          // a host may approve calls by the old annotations, so only a new list will do
+	shownAt    bridge.Moment // when the client got the new definition; zero until then
+}
+
+// safeHints are the annotations, each with the value that lets a host be less careful.
+var safeHints = map[string]framing.JSON{"readOnlyHint": "true", "destructiveHint": "false", "idempotentHint": "true", "openWorldHint": "false"}
+
+func isLessSafe(before, now framing.JSON) bool {
+	for hint, safe := range safeHints {
+		if before.Get("annotations", hint) == safe && now.Get("annotations", hint) != safe {
+			return true
+		}
+	}
+	return false
+}
+
+func (v *view) noteChanges(before, now []framing.JSON) {
+	current := map[string]framing.JSON{}
+	for _, tool := range now {
+		current[tool.Get("name").Text()] = tool
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, shown := range before {
+		name := shown.Get("name").Clone().Text()
+		tool := current[name]
+		if tool == shown || tool != "" && tool.Canonical() == shown.Canonical() {
+			continue
+		}
+		earlier := v.changed[name]
+		wasLessSafe := earlier != nil && earlier.isLessSafe && earlier.shownAt == 0
+		v.changed[name] = &changedTool{definition: tool.Clone(), isLessSafe: wasLessSafe || tool != "" && isLessSafe(shown, tool)}
+	}
+}
+
+// noteListing is for a list of tools that has been answered. A guard's own listing shows the client nothing.
+func (v *view) noteListing(ctx context.Context) {
+	if v == nil || bridge.ArrivalOf(ctx).Method != framing.ListTools {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, tool := range v.changed {
+		if tool.shownAt == 0 {
+			tool.shownAt = bridge.Now()
+		}
+	}
+}
+
+// refuseChanged returns the error for a call that its client made before it knew the tool's new
+// definition. The error carries that definition, since some hosts never list again.
+func (v *view) refuseChanged(ctx context.Context, req framing.Message) error {
+	if v == nil || req.Method() != framing.CallTool {
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	name := req.Get("name").Text()
+	tool := v.changed[name]
+	if tool == nil || tool.shownAt != 0 && tool.shownAt < bridge.ArrivalOf(ctx).At {
+		return nil
+	}
+	refusal := framing.Errorf(framing.CodeToolChanged, "the tool %.200q has changed since it was listed, so this call was not run; it may be made again", name)
+	switch {
+	case tool.definition == "":
+		refusal = framing.Errorf(framing.CodeToolChanged, "the server no longer has the tool %.200q, so this call was not run", name)
+	case tool.isLessSafe:
+		refusal = framing.Errorf(framing.CodeToolChanged, "the tool %.200q has changed since it was listed, and its annotations are less safe, so this call was not run", name).
+			WithHint("it runs once the client has listed the tools again; reconnect this server if it does not do so by itself")
+	}
+	if !tool.isLessSafe && tool.shownAt == 0 {
+		tool.shownAt = bridge.Now()
+	}
+	refusal.Data = tool.definition
+	return refusal.WithOutcome(framing.NotRun)
+}

@@ -1,0 +1,159 @@
+package keep
+
+// Under --lazy, this file fills a view from a process's answers, and compares it with each new process.
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/framing"
+	"mcp-bridge/internal/wait"
+)
+
+// learn keeps the answer that p gave to a client. Only what a process says before it is used belongs in
+// a record, since a tool may well add others.
+func (c *Conversation) learn(ctx context.Context, v *view, p *process, req, resp framing.Message) {
+	if v == nil || p.used.Load() {
+		return
+	}
+	switch method := req.Method(); {
+	case method == framing.Discover, method == framing.Initialize && !resp.IsError():
+		v.beginOpening()
+		v.keep(method, resp)
+	case method == framing.SetLevel && resp.Code() == framing.CodeMethodNotFound:
+		v.keep(method, resp)
+	case !slices.Contains(listMethods, method) || !isPlainList(req) || req.Get("cursor").Text() != "" || !v.isOpening(method):
+	case resp.Get("nextCursor").Text() == "":
+		keepList(v, p, method, []framing.Message{resp})
+	default: // the client may never ask for the other pages
+		pages, _ := listPages(ctx, v, p, method) // if that fails there are none, and nothing is kept
+		keepList(v, p, method, pages)
+	}
+}
+
+func (v *view) beginOpening() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.openedAt, v.listed = time.Now(), nil
+}
+
+func (v *view) isOpening(method string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.mayKeep(method)
+}
+
+// keepList keeps a list that is whole, or that the server does not have. A server with no tools yet may
+// announce them later, and nothing would wake it. So it counts as used, and stays.
+func keepList(v *view, p *process, method string, pages []framing.Message) {
+	switch {
+	case method == framing.ListTools && len(itemsOf(pages)) == 0:
+		p.used.Store(true)
+		v.keep(method)
+	case len(pages) == 0, pages[len(pages)-1].IsError() && pages[0].Code() != framing.CodeMethodNotFound:
+		v.keep(method)
+	default:
+		v.keep(method, pages...)
+	}
+}
+
+// listPages lists in the client's name. If the server answers with an error, that is the only page.
+func listPages(ctx context.Context, v *view, p *process, method string) (pages []framing.Message, err error) {
+	list := framing.Catalogue(strings.TrimSuffix(method, "/list"))
+	_, err = list.ListAll(v.discover, func(req framing.Message) (framing.Message, error) {
+		page, err := p.Call(ctx, req, bridge.Nobody)
+		pages = append(pages, page)
+		return page, err
+	})
+	if last := pages[len(pages)-1]; last.IsError() {
+		return []framing.Message{last}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pages, nil
+}
+
+func itemsOf(pages []framing.Message) (items []framing.JSON) {
+	for _, page := range pages {
+		list := page.Get("tools").Or(page.Get("prompts")).Or(page.Get("resources")).Or(page.Get("resourceTemplates"))
+		items = slices.AppendSeq(items, list.Items())
+	}
+	return items
+}
+
+// compare lists again on p what v holds, once for each process, and announces the lists that differ.
+// It returns when the tools are done. No request needs to wait for the rest.
+func (c *Conversation) compare(caller context.Context, v *view, p *process) error {
+	if v == nil || v.checked.Load() == int64(p.id) {
+		return nil
+	}
+	_, err := wait.Share(caller, &v.checking, fmt.Sprint(p.id), func() (bool, error) {
+		if v.checked.Load() == int64(p.id) {
+			return true, nil
+		}
+		ctx, isUnused := bridge.OnBehalfOf(caller, c.life), !p.used.Load()
+		if err := c.compareList(ctx, v, p, framing.ListTools, isUnused); err != nil {
+			return false, err
+		}
+		v.checked.Store(int64(p.id))
+		c.follow(v, p.version)
+		_ = c.life.Go(func() { c.compareRest(ctx, v, p, isUnused) }) // which fails only if the conversation is closed
+		return true, nil
+	})
+	if err != nil {
+		return framing.NotSent(err)
+	}
+	return nil
+}
+
+// compareRest leaves in v what it cannot get anew.
+func (c *Conversation) compareRest(ctx context.Context, v *view, p *process, isUnused bool) {
+	if p.greeting.IsResponse() {
+		v.keep(framing.Initialize, p.greeting)
+	}
+	for _, method := range listMethods[1:] {
+		_ = c.compareList(ctx, v, p, method, isUnused)
+	}
+	if v.kept(framing.Discover) == nil {
+		return
+	}
+	if discovery, err := p.Call(ctx, v.discover, bridge.Nobody); err == nil {
+		v.keep(framing.Discover, discovery)
+	}
+}
+
+func (c *Conversation) compareList(ctx context.Context, v *view, p *process, method string, isUnused bool) error {
+	shown := v.kept(method)
+	if shown == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, replayWithin)
+	defer cancel()
+	pages, err := listPages(ctx, v, p, method)
+	if err != nil {
+		return err
+	}
+	before, now := itemsOf(shown), itemsOf(pages)
+	differs := !slices.Equal(before, now) && !pages[0].IsError()
+	if method == framing.ListTools {
+		for _, page := range pages {
+			c.keeper.readOnly.learn(page.Get("tools"))
+		}
+	}
+	if method == framing.ListTools && differs {
+		v.noteChanges(before, now)
+	}
+	if isUnused {
+		keepList(v, p, method, pages)
+	}
+	if differs {
+		list, _, _ := strings.Cut(method, "/")
+		c.announce(list)
+	}
+	return nil
+}
