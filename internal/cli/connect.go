@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -35,17 +36,27 @@ func connectCommand() command {
 }
 
 type connectOptions struct {
-	target  target
-	process processOptions // for a remote, only maxRequest counts
-	middle  middleOptions
+	lazy        bool
+	sessionIdle time.Duration // 0 is for ever
+	target      target
+	process     processOptions // for a remote, only maxRequest counts
+	middle      middleOptions
 }
 
 func (o *connectOptions) flags() []cli.Flag {
-	return slices.Concat(o.target.flags(), o.process.flags("connect"), o.middle.flags())
+	own := []cli.Flag{
+		lazyFlag(&o.lazy),
+		&cli.DurationFlag{Name: "session-idle", Category: limitsHeading, Destination: &o.sessionIdle, DefaultText: "never",
+			Usage: "with --lazy, stop the server after this `DURATION` with no call or task"},
+	}
+	return slices.Concat(own, o.target.flags(), o.process.flags("connect"), o.middle.flags())
 }
 
 func (o *connectOptions) read(c *invocation) error {
-	err := cmp.Or(o.target.read(c, c.args), o.middle.read(c), o.process.read(&o.middle))
+	if c.IsSet("session-idle") && !o.lazy {
+		return usageError("connect takes --session-idle only with --lazy").WithHint("add --lazy, or leave it out")
+	}
+	err := cmp.Or(checkSessionIdle(c, o.sessionIdle), o.target.read(c, c.args), o.middle.read(c), o.process.read(&o.middle))
 	if o.target.isRemote() {
 		o.process.maxRequest, o.process.limitFlag = o.middle.maxMessage, "--max-message"
 		o.middle.guardConfig.Target = "URL" // the real one could hold a secret
@@ -91,12 +102,16 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 	if m.watcher != nil {
 		m.startWatching(abort, o.process.build, &o.target.launch, o.target.command)
 	}
+	keeping := keep.Options{Dial: end.dial, Log: m.log, OneClient: !shared}
+	if !shared { // there each copy sleeps for itself
+		keeping.Records, keeping.Idle = o.records(m.log), o.sessionIdle
+	}
 	server, router := m.chain(guard.Listed{}, share.Options{
-		Options: keep.Options{Dial: end.dial, Log: m.log, OneClient: !shared},
+		Options: keeping,
 		Remote:  remote, Shared: shared, ClientProbes: !remote && !shared && !m.translate,
 	})
 	defer router.Close()
-	if !remote && m.code == nil { // under --watch, the start would have to wait for the build
+	if !remote && keeping.Records == nil && m.code == nil { // under --watch, the start would have to wait for the build
 		// If this fails, so does the first request, which is where a client can show the cause.
 		if _, _, err := router.Keeper.Prestart(); err != nil {
 			m.log.Warn("the server cannot start", "cause", err, "hint", framing.HintOf(err))

@@ -17,6 +17,7 @@ import (
 // remoteOptions say how to reach a remote server.
 type remoteOptions struct {
 	url         *url.URL // nil if the target is a command
+	typedURL    string   // before ${VAR} is expanded
 	headerLines []string // as typed
 	header      http.Header
 	network     networkOptions
@@ -43,6 +44,7 @@ func (o *remoteOptions) read(c *invocation, args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	o.typedURL = args[slices.IndexFunc(args, func(arg string) bool { return arg != "--" })]
 	if user := o.url.User; user != nil && o.header.Get("Authorization") == "" {
 		password, _ := user.Password()
 		(&http.Request{Header: o.header}).SetBasicAuth(user.Username(), password)

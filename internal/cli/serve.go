@@ -42,6 +42,7 @@ func serveCommand() command {
 type serveOptions struct {
 	args           []string // the server's command; empty with --config
 	config         string
+	lazy           bool
 	sessionIdle    time.Duration // 0 for the defaults
 	access         accessOptions
 	resourceServer resourceServerOptions
@@ -54,6 +55,7 @@ func (o *serveOptions) flags() []cli.Flag {
 	own := []cli.Flag{
 		&cli.StringFlag{Name: "config", Destination: &o.config,
 			Usage: "offer each stdio server of a client's config `FILE` at /NAME/mcp"},
+		lazyFlag(&o.lazy),
 		&cli.DurationFlag{Name: "session-idle", Category: limitsHeading, Destination: &o.sessionIdle, DefaultText: "30m, or 2m once a client has closed its stream",
 			Usage: "stop a server process after this `DURATION` with no call, stream or task"},
 	}
@@ -66,13 +68,18 @@ func (o *serveOptions) read(c *invocation) error {
 		return usageError("serve takes a command or --config, not both").WithHint("add the command to the file, or leave out --config")
 	case !c.IsSet("config") && len(c.args) == 0:
 		return usageError("serve needs the server's command").WithHint("mcp-bridge serve -- npx -y @modelcontextprotocol/server-memory")
-	case c.IsSet("session-idle") && o.sessionIdle <= 0:
-		return usageError("--session-idle must be above zero").WithHint("leave it out for the default")
 	}
 	o.args = c.args
 	return cmp.Or(
-		checkProgram("serve", cmp.Or(o.args...)), o.access.read(c), o.resourceServer.read(c, o.access.noAuth, o.process.shared),
+		checkSessionIdle(c, o.sessionIdle), checkProgram("serve", cmp.Or(o.args...)), o.access.read(c), o.resourceServer.read(c, o.access.noAuth, o.process.shared),
 		o.middle.read(c), o.process.read(&o.middle), o.launch.read(c))
+}
+
+func checkSessionIdle(c *invocation, idle time.Duration) error {
+	if c.IsSet("session-idle") && idle <= 0 {
+		return usageError("--session-idle must be above zero").WithHint("leave it out for the default")
+	}
+	return nil
 }
 
 // A host is a running serve: what its endpoints have in common, and the endpoints.
@@ -129,13 +136,13 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 	return h.run(running, fail, listener, h.trace.Handler(&o.access.gate))
 }
 
-// launch starts the command's first process. Under --watch its failure is no reason to stop, so
-// the command is only looked for.
+// launch starts the command's first process. Under --watch its failure is no reason to stop, and
+// under --lazy it is not wanted yet, so the command is only looked for.
 func (h *host) launch(failed func(error)) (err error) {
 	switch {
 	case len(h.options.args) == 0:
 	case h.options.process.build != "": // which may be what makes the program
-	case h.code != nil:
+	case h.code != nil || h.options.lazy:
 		_, err = h.options.launch.command(h.options.args).Find()
 	default:
 		err = h.endpoints[0].prestart(failed)
@@ -200,6 +207,9 @@ func (h *host) add(listed guard.Listed, command child.Command, broken error) {
 		SessionIdle: idle, AbandonedAfter: cmp.Or(h.options.sessionIdle, 2*time.Minute),
 	}
 	keeping := keep.Options{Dial: dial, Log: with.log, Idle: config.SessionIdle, Abandoned: config.AbandonedAfter}
+	if broken == nil {
+		keeping.Records = h.options.records(command, with.log)
+	}
 	config.Server, e.router = h.chain(listed, share.Options{Options: keeping, Shared: process.shared})
 	e.Endpoint = httpin.New(config)
 	var handler http.Handler = e.Endpoint

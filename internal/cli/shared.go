@@ -69,10 +69,12 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 	if err != nil {
 		return err
 	}
+	kept := o.recordsOfCopy(entry, log) // before the copy leaves the working folder
 	load := bridge.NewLoad(o.middle.maxMessage)
 	way := shared.NewCopy(entry, absolute(filepath.Join(home, sharedFolder)), stderr.Waiting(), load, log)
 	defer way.Close()
-	router := share.New(share.Options{Options: keep.Options{Dial: way.Dial, Log: log, OneClient: true}, NoTranslate: true})
+	keeping := keep.Options{Dial: way.Dial, Log: log, OneClient: true, Records: kept, Idle: o.sessionIdle}
+	router := share.New(share.Options{Options: keeping, NoTranslate: true})
 	defer router.Close()
 	return serveStdio(stop, o.newClient(way.Watch(router.Server(), o.middle.timeouts.Silence), load, log))
 }

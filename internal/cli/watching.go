@@ -12,15 +12,19 @@ import (
 
 // watch prepares --watch.
 func (m *middle) watch(paths []string) (err error) {
-	own := []string{os.Stderr.Name(), os.Stdout.Name(), m.logging.file, m.traceFile, m.guardConfig.AuditFile, m.guardConfig.PinFile}
-	own = slices.DeleteFunc(own, func(path string) bool { return path == "" })
-	m.watcher, err = watch.New(watch.Config{Paths: paths, Own: own, Log: m.log})
+	m.watcher, err = watch.New(watch.Config{Paths: paths, Own: m.ownFiles(), Log: m.log})
 	if err != nil {
 		return err
 	}
 	m.code = keep.NewCode(m.watcher)
 	m.code.OnChange(m.guards.Forget)
 	return nil
+}
+
+// ownFiles returns the files that the bridge writes, which are no part of a server's code.
+func (o *middleOptions) ownFiles() []string {
+	own := []string{os.Stderr.Name(), os.Stdout.Name(), o.logging.file, o.traceFile, o.guardConfig.AuditFile, o.guardConfig.PinFile}
+	return slices.DeleteFunc(own, func(path string) bool { return path == "" })
 }
 
 // startWatching runs the Watcher until m is closed. script is that of --build, or "". It gets the

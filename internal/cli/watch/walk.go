@@ -33,12 +33,14 @@ type tree struct {
 	// These are the files that the servers' command lines name, or may name once they are built.
 	programs, arguments []string
 
+	readBudget int64 // the bytes that one walk may read
+
 	times  [2]time.Duration // of the last two walks
 	warned bool
 }
 
 func newTree(config Config) tree {
-	t := tree{log: config.Log, paths: config.Paths}
+	t := tree{log: config.Log, paths: config.Paths, readBudget: readBudget}
 	for _, path := range config.Own {
 		t.own = append(t.own, resolve(path))
 	}
@@ -64,7 +66,7 @@ func (t *tree) serve(servers []child.Command) {
 // walk returns the files as they are now. It reads again only those that may differ from before.
 func (t *tree) walk(before snapshot) snapshot {
 	start := time.Now()
-	w := walk{own: t.own, before: before, files: make(snapshot, len(before)), budget: readBudget}
+	w := walk{own: t.own, before: before, files: make(snapshot, len(before)), budget: t.readBudget}
 	var roots []string
 	for _, path := range t.paths {
 		root := resolve(path)

@@ -1,0 +1,88 @@
+package records
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const (
+	temporaryExtension = ".tmp"
+
+	// A file is deleted once its time of modification is this old. Each use renews a record's.
+	recordLifetime    = 30 * 24 * time.Hour
+	temporaryLifetime = time.Minute // after which its writer must have been killed
+)
+
+// writeWhole replaces a file, so that a reader gets the old one or the new. It does not wait for the
+// disk: what a power cut tears fails its checksum.
+func writeWhole(path string, text []byte) error {
+	folder := filepath.Dir(path)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(folder, "*"+temporaryExtension) // with mode 0600
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	err = cmp.Or(err, file.Close())
+	if err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
+
+func markUsed(path string) {
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // at worst the record goes early
+}
+
+// sweep deletes the old records of all servers, and what killed writers have left.
+func sweep(folder string) {
+	lifetimes := map[string]time.Duration{extension: recordLifetime, temporaryExtension: temporaryLifetime}
+	for _, name := range names(folder) {
+		path := filepath.Join(folder, name)
+		lifetime, isOurs := lifetimes[filepath.Ext(name)]
+		if info, err := os.Lstat(path); err == nil && isOurs && time.Since(info.ModTime()) > lifetime {
+			_ = os.Remove(path) // the next sweep tries again
+		}
+	}
+}
+
+// names returns those of the files in folder, sorted.
+func names(folder string) (all []string) {
+	entries, _ := os.ReadDir(folder) // one that cannot be read has no records
+	for _, entry := range entries {
+		all = append(all, entry.Name())
+	}
+	return all
+}
+
+// A Listed is a server that has records.
+type Listed struct {
+	Label
+	Saved time.Time // of the newest
+}
+
+// List returns each server once.
+func List(folder string) (servers []Listed) {
+	newest := map[string]Listed{}
+	for _, name := range names(folder) {
+		if filepath.Ext(name) != extension {
+			continue
+		}
+		identity, _, _ := strings.Cut(name, "-")
+		if h, err := readHeader(filepath.Join(folder, name)); err == nil && h.Saved.After(newest[identity].Saved) {
+			newest[identity] = Listed{h.Label, h.Saved}
+		}
+	}
+	for _, server := range newest {
+		servers = append(servers, server)
+	}
+	return servers
+}
