@@ -48,10 +48,11 @@ type selectionSetup struct {
 	way             string // "serve", or what connect reaches: "local" or "remote"
 	client, server  kit.Era
 	shared, guarded bool
+	lazy            bool
 }
 
-// selectionSetups returns every setup in the long form. The short form has guards on in half of them,
-// and the next seed in the other half.
+// selectionSetups returns every setup in the long form. The short form has guards on either with
+// --lazy or without it, and the next seed has them the other way round.
 func selectionSetups(seed uint64) (setups []selectionSetup) {
 	ways := []selectionSetup{{way: "serve"}, {way: "serve", shared: true}, {way: "local"}, {way: "local", shared: true}, {way: "remote"}}
 	for w, s := range ways {
@@ -59,8 +60,10 @@ func selectionSetups(seed uint64) (setups []selectionSetup) {
 			for e, server := range kit.Eras {
 				s.client, s.server = client, server
 				odd := (seed+uint64(w+c+e))%2 == 1
-				for _, s.guarded = range kit.Size([]bool{odd}, []bool{false, true}) {
-					setups = append(setups, s)
+				for _, s.lazy = range []bool{false, true} {
+					for _, s.guarded = range kit.Size([]bool{odd != s.lazy}, []bool{false, true}) {
+						setups = append(setups, s)
+					}
 				}
 			}
 		}
@@ -76,6 +79,9 @@ func (s selectionSetup) String() string {
 	if s.guarded {
 		name += "_guarded"
 	}
+	if s.lazy {
+		name += "_lazy"
+	}
 	return name
 }
 
@@ -83,6 +89,8 @@ func (s selectionSetup) String() string {
 func (s selectionSetup) keepsState() bool {
 	return s.server == kit.Legacy || s.way != "remote"
 }
+
+func (s selectionSetup) goesIdle() bool { return s.way == "serve" || s.lazy }
 
 // private reports whether each client has a state of its own.
 func (s selectionSetup) private() bool {
@@ -118,13 +126,44 @@ func startSelectionRun(t *testing.T, s selectionSetup, random *rand.Rand) *selec
 		dir := t.TempDir()
 		flags = []string{"--deny-tool", "crash", "--validate", "--dedupe", "--pin-tools", filepath.Join(dir, "pins"), "--audit", filepath.Join(dir, "audit")}
 	}
+	if s.lazy {
+		flags = append(flags, "--lazy")
+	}
+	if s.goesIdle() {
+		flags = append(flags, "--session-idle", selectionIdle.String())
+	}
 	if s.way == "remote" {
 		r.prepareRemote(flags, tools)
 	} else {
 		r.prepareLocal(flags, tools)
 	}
 	r.openClients()
+	if s.lazy {
+		r.reopenAsleep()
+	}
 	return r
+}
+
+// reopenAsleep replaces the bridge with one that answers from what the first has kept.
+func (r *selectionRun) reopenAsleep() {
+	for _, c := range r.clients {
+		if c.Process != nil {
+			c.Process.Stop()
+		}
+	}
+	if r.served != nil {
+		r.served.Stop()
+	}
+	for _, background := range kit.Backgrounds(kit.Home(r.t)) {
+		if process, err := os.FindProcess(background); err == nil {
+			_ = process.Signal(os.Interrupt) // It fails only if the process has just ended.
+		}
+		kit.AwaitEnd(r.t, background)
+	}
+	received := len(r.journal.Events("receive"))
+	r.clients = nil
+	r.openClients()
+	kit.Equal(r.t, "messages to a server that should sleep", len(r.journal.Events("receive"))-received, 0)
 }
 
 func (r *selectionRun) prepareRemote(flags []string, tools string) {
@@ -138,12 +177,13 @@ func (r *selectionRun) prepareLocal(flags []string, tools string) {
 	r.save()
 	flags = append(flags, "--translate", "--watch", r.project)
 	if r.way == "serve" {
-		flags = append(flags, "--session-idle", selectionIdle.String(), "--max-children", "2")
+		flags = append(flags, "--max-children", "2")
 	}
 	if r.shared {
 		flags = append(flags, "--shared")
 		kit.EndBackgrounds(r.t, kit.Home(r.t))
 	}
+	// As an argument of its own, the journal would be a file of the server's that changes, and --lazy would keep nothing.
 	r.args = append(flags, "--", kit.Fixture(r.t), "-era", string(r.server), "-journal="+r.journal.Path, "-tools", tools, "-delay", "20ms")
 }
 
@@ -264,7 +304,7 @@ func (r *selectionRun) faults() []func() {
 // faultsBetweenTurns adds those that need a time with no open call.
 func (r *selectionRun) faultsBetweenTurns() []func() {
 	faults := r.faults()
-	if r.way == "serve" {
+	if r.goesIdle() {
 		faults = append(faults, func() { time.Sleep(selectionIdle * 5 / 4) })
 	}
 	if r.project != "" {
