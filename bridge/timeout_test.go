@@ -9,14 +9,20 @@ import (
 	"mcp-bridge/framing"
 )
 
+// A fakeSession is a Session with the same server for all its life.
+type fakeSession struct{ *fakeServer }
+
+func (fakeSession) Listen() (stop func()) { return func() {} }
+func (fakeSession) IsRunning() bool       { return true }
+
 // timesOutAfter returns how long a hanging call lasts under a silence of one minute, while
 // the server does what script says.
 func timesOutAfter(t *testing.T, script func(*fakeServer)) (took time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		var server *fakeServer
-		conn, _ := Timeouts{Silence: time.Minute}.Wrap(Server{Legacy: func(_ context.Context, unsolicited Caller) (Conn, error) {
+		conn := Timeouts{Silence: time.Minute}.Wrap(Server{Legacy: func(_ context.Context, unsolicited Caller) Session {
 			server = newFakeServer(unsolicited)
-			return server, nil
+			return fakeSession{server}
 		}}).Legacy(t.Context(), new(recorder))
 		defer conn.Close()
 		time.AfterFunc(30*time.Second, func() { script(server) })

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/framing"
 )
 
@@ -22,10 +23,11 @@ import (
 type rig struct {
 	*Endpoint
 	t       *testing.T
+	keeper  *keep.Keeper
 	dialed  chan net.Conn
 	log     lockedText
 	mu      sync.Mutex
-	servers []*server // one for each session
+	servers []*server // one for each process
 }
 
 type lockedText struct {
@@ -83,9 +85,10 @@ func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, dialed: make(chan net.Conn)}
 		log := slog.New(slog.NewTextHandler(&r.log, nil))
+		r.keeper = keep.New(keep.Options{Log: log, Idle: 30 * time.Minute, Abandoned: 2 * time.Minute})
 		r.Endpoint = New(Config{
-			Server: bridge.Server{Modern: new(server), Legacy: r.openServer}, MaxRequest: 10e6, Load: bridge.NewLoad(0), Log: log,
-			SessionIdle: 30 * time.Minute, AbandonedAfter: 2 * time.Minute,
+			Server: bridge.Server{Modern: new(server), Legacy: r.openConversation}, MaxRequest: 10e6, Load: bridge.NewLoad(0), Log: log,
+			SessionIdle: r.keeper.Idle, AbandonedAfter: r.keeper.Abandoned,
 		})
 		listener := &pipeListener{r.dialed, make(chan struct{})}
 		web := NewServer(t.Context(), r.Endpoint, log)
@@ -96,7 +99,11 @@ func withRig(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) openServer(_ context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
+func (r *rig) openConversation(ctx context.Context, unsolicited bridge.Caller) bridge.Session {
+	return r.keeper.NewConversation(ctx, r.openServer, unsolicited, new(keep.Client))
+}
+
+func (r *rig) openServer(_ context.Context, unsolicited bridge.Caller, _ keep.Gate) (bridge.Conn, error) {
 	s := &server{unsolicited: unsolicited}
 	s.life, s.end = context.WithCancel(context.Background())
 	r.mu.Lock()
@@ -184,12 +191,12 @@ func (g *guest) listen() (net.Conn, *bufio.Reader) {
 	return conn, bufio.NewReader(g.response(conn).Body)
 }
 
-// lives lets time pass, and checks whether the session's server is still there.
+// lives lets time pass, and checks whether the session's first process is still there.
 func (g *guest) lives(after time.Duration, want bool) {
 	g.t.Helper()
 	time.Sleep(after)
 	synctest.Wait()
 	if alive := g.server.life.Err() == nil; alive != want {
-		g.t.Errorf("%v later, the session lives: %v", after, alive)
+		g.t.Errorf("%v later, the process lives: %v", after, alive)
 	}
 }

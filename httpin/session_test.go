@@ -88,29 +88,3 @@ func TestQuestionThatAStreamCouldNotWriteGoesToTheNext(t *testing.T) {
 		}
 	})
 }
-
-func TestTaskKeepsItsSessionUntilItIsOver(t *testing.T) {
-	created := framing.NewResult("1", `{"task":{"taskId":"t","ttl":36000000}}`)
-	status := func(status framing.JSON) framing.Message {
-		return framing.NewNotification("notifications/tasks/status", framing.Object("taskId", `"t"`, "status", status))
-	}
-	for name, c := range map[string]struct {
-		then  func(*guest)
-		lives bool
-	}{
-		"its result waits": {func(g *guest) { g.server.unsolicited.Tell(status(`"completed"`)) }, true},
-		"it has failed":    {func(g *guest) { g.server.unsolicited.Tell(status(`"failed"`)) }, false},
-		"its result is fetched": {func(g *guest) {
-			g.do(request("POST", g.header, `{"jsonrpc":"2.0","id":2,"method":"tasks/result","params":{"taskId":"t"}}`))
-		}, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
-				g := r.openGuest()
-				r.allSessions()[0].followTask(framing.NewRequest(framing.CallTool, "{}"), created)
-				c.then(g)
-				g.lives(time.Hour, c.lives)
-			})
-		})
-	}
-}

@@ -64,18 +64,3 @@ func TestWrappedSchemaTakesWhatTheServersTakes(t *testing.T) {
 		})
 	}
 }
-
-// A client does not list again when its server is replaced unseen, and checks results by the schema that it has.
-func TestOutputStaysWrappedAfterARestart(t *testing.T) {
-	const tools = `{"tools":[{"name":"find","annotations":{"readOnlyHint":true},"outputSchema":{"type":["object","null"]}}]}`
-	server := modernScript(`{"tools":{}}`).with(framing.ListTools, result(tools)).with(framing.CallTool, result(`{"structuredContent":{"n":1}}`))
-	play(t, Options{OneClient: true}, server, func(s scene) {
-		c := s.openSession()
-		s.call(c, framing.NewRequest(framing.ListTools, ""))
-		for _, when := range []string{"at first", "after a restart"} {
-			found := s.call(c, framing.NewRequest(framing.CallTool, `{"name":"find"}`))
-			s.equal(when, found.Get("structuredContent"), `{"result":{"n":1}}`)
-			s.server.latest().Close()
-		}
-	})
-}

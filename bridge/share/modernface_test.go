@@ -1,9 +1,11 @@
-package era
+package share
 
 import (
 	"testing"
 	"time"
 
+	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/era"
 	"mcp-bridge/framing"
 )
 
@@ -89,7 +91,7 @@ func TestCallRunsAnewOnlyIfEveryPageIsAccepted(t *testing.T) {
 }
 
 func TestUnansweredQuestionIsAskedAgain(t *testing.T) {
-	for name, options := range map[string]Options{"serve": {}, "connect": {OneClient: true}} {
+	for name, options := range map[string]Options{"serve": {}, "connect": oneClient} {
 		t.Run(name, func(t *testing.T) {
 			play(t, options, legacyScript("{}"), func(s scene) {
 				req := modernCall("tool", forms)
@@ -128,13 +130,13 @@ func TestSharedServerCannotAskWhatTheCallerHasNotDeclared(t *testing.T) {
 }
 
 func TestQuestionOutlastsTheCallThatCarriedIt(t *testing.T) {
-	play(t, Options{OneClient: true}, legacyScript("{}"), func(s scene) {
+	play(t, oneClient, legacyScript("{}"), func(s scene) {
 		req := modernCall("tool", `{"roots":{}}`)
-		s.call(s.router, framing.NewDiscover(anonymous, `{"roots":{}}`))
+		s.call(s.router, framing.NewDiscover(era.Anonymous, `{"roots":{}}`))
 		s.server.say(framing.NewRequest(framing.ListRoots, "").WithID("1"))
 		s.equal("questions with the first call", len(keysOf(s.call(s.router, req))), 1)
 
-		time.Sleep(answerWithin + time.Second)
+		time.Sleep(bridge.RetryWithin + time.Second)
 		s.equal("runs of a call that had no retry", len(s.server.got(framing.CallTool)), 0)
 		s.equal("questions with the next call", len(keysOf(s.call(s.router, req))), 1)
 	})

@@ -1,15 +1,27 @@
-package era
+package share
 
 import (
 	"context"
 	"testing"
 	"time"
 
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
 
 const toolChanges = `{"toolsListChanged":true}`
+
+// A saveWatcher is a keep.Watcher of code that changes whenever saves fires.
+type saveWatcher struct{ saves *wait.Signal }
+
+func (saveWatcher) Look() {}
+
+func (w saveWatcher) Version(context.Context) (context.Context, error) { return w.saves.Next(), nil }
+
+func watching(saves *wait.Signal) Options {
+	return Options{Options: keep.Options{Code: keep.NewCode(saveWatcher{saves})}}
+}
 
 // MakeWay makes a scriptedChild a process, which is gone as soon as it has ended.
 func (c *scriptedChild) MakeWay(context.Context) error {
@@ -18,7 +30,7 @@ func (c *scriptedChild) MakeWay(context.Context) error {
 }
 
 func TestWatchedProcessOutlastsTheStartOfAnother(t *testing.T) {
-	play(t, Options{Reloads: new(wait.Signal)}, legacyScript("{}"), func(s scene) {
+	play(t, watching(new(wait.Signal)), legacyScript("{}"), func(s scene) {
 		s.openSession()
 		first := s.server.latest()
 		s.openSession()
@@ -29,7 +41,7 @@ func TestWatchedProcessOutlastsTheStartOfAnother(t *testing.T) {
 func TestWatchedServersOwnUpdatesCross(t *testing.T) {
 	const updates = `{"resourceSubscriptions":["test://a"]}`
 	for _, filter := range []framing.JSON{updates, `{"toolsListChanged":true,"resourceSubscriptions":["test://a"]}`} {
-		play(t, Options{Reloads: new(wait.Signal)}, modernScript(subscribes), func(s scene) {
+		play(t, watching(new(wait.Signal)), modernScript(subscribes), func(s scene) {
 			listen := s.start(s.router, listenFor(filter))
 			s.server.say(update(s.server.agree(updates), "test://a"))
 			s.equal("agreed", listen.heard(framing.Acknowledged, "notifications"), framing.Array(filter))
@@ -45,7 +57,7 @@ func TestReloadIsAnnouncedForAServerThatAnnouncesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			reloads := new(wait.Signal)
-			play(t, Options{Reloads: reloads}, modernScript(`{"tools":{}}`), func(s scene) {
+			play(t, watching(reloads), modernScript(`{"tools":{}}`), func(s scene) {
 				listen := s.start(s.router, listenFor(toolChanges))
 				refuse(s)
 				time.Sleep(time.Minute)
@@ -63,7 +75,7 @@ func TestReloadIsAnnouncedForAServerThatAnnouncesNothing(t *testing.T) {
 
 // The client cannot listen again by itself, since the bridge keeps its listen open for reloads.
 func TestListenThatAWatchedServerEndsIsOpenedAgain(t *testing.T) {
-	play(t, Options{Reloads: new(wait.Signal)}, modernScript(subscribes), func(s scene) {
+	play(t, watching(new(wait.Signal)), modernScript(subscribes), func(s scene) {
 		const filter = `{"toolsListChanged":true,"resourceSubscriptions":["test://a"]}`
 		listen := s.start(s.router, listenFor(filter))
 		s.server.say(framing.ListenResult(s.server.agree(filter).ID()))

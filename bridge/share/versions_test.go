@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"testing"
@@ -68,7 +68,7 @@ func TestServerThatHangsIsProbedAgain(t *testing.T) {
 	play(t, Options{}, script{framing.Discover: silence, framing.Ping: silence, framing.Initialize: silence}, func(s scene) {
 		discover, start := modernRequest(framing.Discover, "{}"), time.Now()
 		s.equal("code", s.call(s.router, discover).Code(), framing.CodeTimeout)
-		s.equal("wait", time.Since(start), handshakeWithin)
+		s.equal("wait", time.Since(start), 5*time.Minute)
 		s.equal("the process has ended", s.server.latest().Life().Err() != nil, true)
 
 		s.server.follow(modernScript("{}"))

@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
@@ -197,12 +198,12 @@ func converse(ctx context.Context, t *testing.T, server bridge.Peer, req framing
 func withModel(t *testing.T, m *model, test func(t *testing.T, router *Router)) {
 	synctest.Test(t, func(t *testing.T) {
 		m.runs = map[string]int{}
-		router := New(Options{Dial: m.dial, Log: quietLog, Translate: true})
+		router := New(Options{Options: keep.Options{Dial: m.dial, Log: quietLog}, Translate: true})
 		defer time.Sleep(time.Second) // for the spare workers to go
 		defer m.work.Wait()
 		defer router.Close()
 		test(t, router)
-		time.Sleep(answerWithin + time.Minute)
+		time.Sleep(bridge.RetryWithin + time.Minute)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.running != 0 {
@@ -288,6 +289,14 @@ func TestEightCallersWithTwoQuestionsEach(t *testing.T) {
 	})
 }
 
+func isBadState(err error) bool {
+	return err != nil && framing.CodeOf(err) == framing.CodeInvalidParams && strings.Contains(err.Error(), "the requestState is unknown")
+}
+
+func isTooMany(err error) bool {
+	return err != nil && framing.CodeOf(err) == framing.CodeOverloaded && strings.Contains(err.Error(), "too many calls are waiting")
+}
+
 func TestRequestStateIsRefusedWhenMisused(t *testing.T) {
 	withModel(t, &model{withdrawAfter: time.Hour}, func(t *testing.T, router *Router) {
 		ask := func(caller string) (retry framing.Message) {
@@ -295,20 +304,20 @@ func TestRequestStateIsRefusedWhenMisused(t *testing.T) {
 			asked, _ := router.Call(t.Context(), req, bridge.Nobody)
 			return retryOf(req, asked)
 		}
-		expect := func(ctx context.Context, what string, retry framing.Message, want error) {
-			if _, err := router.Call(ctx, retry, bridge.Nobody); !errors.Is(err, want) {
-				t.Errorf("%s: got %v, want %v", what, err, want)
+		expect := func(ctx context.Context, what string, retry framing.Message, isWanted func(error) bool) {
+			if _, err := router.Call(ctx, retry, bridge.Nobody); !isWanted(err) {
+				t.Errorf("%s: got %v", what, err)
 			}
 		}
 		retry, late := ask("a"), ask("b")
-		expect(t.Context(), "forged", retry.With("requestState", `"AAAA"`), errBadState)
-		expect(t.Context(), "other arguments", retry.With("arguments", late.Get("arguments")), errBadState)
-		expect(t.Context(), "another tool", retry.With("name", `"other"`), errBadState)
-		expect(t.Context(), "right", retry, nil)
-		expect(t.Context(), "reused", retry, errBadState)
-		expect(bridge.WithIdentity(t.Context(), "other"), "another identity", late, errBadState)
-		time.Sleep(answerWithin + time.Second)
-		expect(t.Context(), "expired", late, errBadState)
+		expect(t.Context(), "forged", retry.With("requestState", `"AAAA"`), isBadState)
+		expect(t.Context(), "other arguments", retry.With("arguments", late.Get("arguments")), isBadState)
+		expect(t.Context(), "another tool", retry.With("name", `"other"`), isBadState)
+		expect(t.Context(), "right", retry, func(err error) bool { return err == nil })
+		expect(t.Context(), "reused", retry, isBadState)
+		expect(bridge.WithIdentity(t.Context(), "other"), "another identity", late, isBadState)
+		time.Sleep(bridge.RetryWithin + time.Second)
+		expect(t.Context(), "expired", late, isBadState)
 	})
 }
 
@@ -364,7 +373,7 @@ func TestCallsThatWaitForAnAnswerAreCapped(t *testing.T) {
 			resp, err := router.Call(t.Context(), toolCall("ask", fmt.Sprint(i), 0, 0).With("padding", padding), bridge.Nobody)
 			if resp.NeedsInput() {
 				waiting++
-			} else if !errors.Is(err, errTooMany) {
+			} else if !isTooMany(err) {
 				t.Errorf("got %v, %v", resp, err)
 			}
 			time.Sleep(time.Minute / 10)
@@ -386,7 +395,7 @@ func TestCallsThatWaitForAnAnswerAreCappedInNumber(t *testing.T) {
 			}
 		}
 		resp, err := router.Call(t.Context(), toolCall("ask", "one more", 0, 0), bridge.Nobody)
-		if !errors.Is(err, errTooMany) {
+		if !isTooMany(err) {
 			t.Errorf("one more call got %v, %v", resp, err)
 		}
 	})

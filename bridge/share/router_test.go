@@ -1,9 +1,10 @@
-package era
+package share
 
 import (
 	"slices"
 	"testing"
 
+	"mcp-bridge/bridge/era"
 	"mcp-bridge/framing"
 )
 
@@ -25,7 +26,7 @@ func TestModernClientsNotificationsToALegacyServer(t *testing.T) {
 		s.start(s.router, modernCall("tool", forms))
 		s.notify(s.router, bare)
 		s.equal("with two that could be meant", len(s.server.got(own)), 1)
-		s.notify(s.router, bare.With("_meta", framing.ModernMeta(anonymous, forms)))
+		s.notify(s.router, bare.With("_meta", framing.ModernMeta(era.Anonymous, forms)))
 		s.equal("with one that is named", len(s.server.got(own)), 2)
 	})
 }
@@ -42,7 +43,7 @@ func TestModernServersLogGoesToTheOneCallThatWantsLogs(t *testing.T) {
 
 func TestOneClientGetsAServersOwnNotificationDuringAnyCalls(t *testing.T) {
 	for _, server := range []script{legacyScript("{}"), modernScript("{}")} {
-		play(t, Options{OneClient: true}, server.with("vendor/work", silence), func(s scene) {
+		play(t, oneClient, server.with("vendor/work", silence), func(s scene) {
 			first := s.start(s.router, modernRequest("vendor/work", "{}"))
 			second := s.start(s.router, modernRequest("vendor/work", "{}"))
 			s.server.say(framing.NewNotification("vendor/note", `{"n":1}`))

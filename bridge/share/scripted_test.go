@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"context"
@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/framing"
 )
 
@@ -161,6 +163,7 @@ func play(t *testing.T, options Options, first script, test func(s scene)) {
 		server := &scripted{script: first}
 		options.Dial, options.Log, options.Translate = server.dial, quietLog, true
 		router := New(options)
+		options.Code.OnChange(router.Forget)
 		t.Cleanup(func() {
 			router.Close()
 			time.Sleep(time.Second) // for the spare workers to go
@@ -168,6 +171,9 @@ func play(t *testing.T, options Options, first script, test func(s scene)) {
 		test(scene{t, router, server})
 	})
 }
+
+// oneClient is how connect sets up its Router.
+var oneClient = Options{Options: keep.Options{OneClient: true}}
 
 // equal compares values as they print, so that a JSON equals its text.
 func (s scene) equal(what string, got, want any) {
@@ -236,7 +242,7 @@ func (s scene) notify(to bridge.Peer, n framing.Message) {
 
 // A session is a legacy client's conversation, with what it is told outside calls.
 type session struct {
-	bridge.Conn
+	bridge.Session
 	inbox
 	hello framing.Message
 }
@@ -244,13 +250,9 @@ type session struct {
 func (s scene) openSession() *session {
 	s.Helper()
 	c := new(session)
-	conn, err := s.router.Server().Legacy(s.Context(), c.caller())
-	if err != nil {
-		s.Fatal(err)
-	}
-	s.Cleanup(conn.Close)
-	c.Conn = conn
-	c.hello = s.call(c, framing.NewInitialize(anonymous, "{}"))
+	c.Session = s.router.Server().Legacy(s.Context(), c.caller())
+	s.Cleanup(c.Close)
+	c.hello = s.call(c, framing.NewInitialize(era.Anonymous, "{}"))
 	if c.hello.IsError() {
 		s.Fatalf("the handshake got %s", c.hello)
 	}
@@ -260,7 +262,7 @@ func (s scene) openSession() *session {
 
 // modernRequest returns a request of a client that declares no capabilities.
 func modernRequest(method string, params framing.JSON) framing.Message {
-	return framing.NewRequest(method, params).With("_meta", framing.ModernMeta(anonymous, "{}"))
+	return framing.NewRequest(method, params).With("_meta", framing.ModernMeta(era.Anonymous, "{}"))
 }
 
 // modernCall returns a tool call of a client with these capabilities.

@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"fmt"
@@ -92,7 +92,7 @@ func TestLegacyClientsSubscriptionsAreCapped(t *testing.T) {
 			return framing.Message{}
 		}))
 		c := s.openSession()
-		for i := range maxUpstreamListens {
+		for i := range 1024 {
 			s.equal("within the cap", s.call(c, subscribeTo(fmt.Sprint("test://", i))).Code(), 0)
 		}
 		s.equal("one more", s.call(c, subscribeTo("test://more")).Code(), framing.CodeOverloaded)
@@ -108,7 +108,7 @@ func TestUpdateOfASubResourceIsNotCopied(t *testing.T) {
 		s.server.agree(file)
 		ofFolder := s.start(s.router, listenFor(folder))
 		s.server.say(update(s.server.agree(folder), "test://a/b"))
-		time.Sleep(2 * spread)
+		time.Sleep(time.Second)
 		s.equal("the listen that was told", ofFolder.heard(framing.ResourceUpdated, "uri"), `["test://a/b"]`)
 		s.equal("the other", ofFile.heard(framing.ResourceUpdated), "[]")
 	})

@@ -1,4 +1,4 @@
-package era
+package share
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/keep"
 	"mcp-bridge/bridge/stdio"
 	"mcp-bridge/framing"
 )
@@ -46,7 +47,7 @@ func TestEveryListenHearsAGoSDKServer(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		change("first")
-		router := New(Options{Dial: dialSDK(server), Log: quietLog})
+		router := New(Options{Options: keep.Options{Dial: dialSDK(server), Log: quietLog}})
 		defer router.Close()
 
 		changes := make([]chan framing.JSON, 3)
@@ -86,7 +87,7 @@ func TestResourceUpdatesOfAGoSDKServerOutlastAnotherListen(t *testing.T) {
 			UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 		})
 		server.AddResource(&mcp.Resource{Name: "a", URI: "test://a"}, nil)
-		s := scene{T: t, router: New(Options{Dial: dialSDK(server), Log: quietLog})}
+		s := scene{T: t, router: New(Options{Options: keep.Options{Dial: dialSDK(server), Log: quietLog}})}
 		defer s.router.Close()
 
 		listen := listenFor(`{"resourceSubscriptions":["test://a"]}`)
