@@ -1,9 +1,12 @@
 package keep
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 )
 
@@ -21,7 +24,7 @@ func TestLeastRecentlyUsedProcessGivesWay(t *testing.T) {
 		idlest := r.greet()
 		time.Sleep(time.Second)
 		idle, working := r.greet(), r.greet()
-		go working.request(framing.CallTool, hanging) //nolint:errcheck // it ends with the test
+		working.begin(framing.CallTool, hanging)
 		time.Sleep(time.Minute)
 		r.greet().Listen()
 		r.equal("after one newcomer", alive(idlest, idle, working), "[false true true]")
@@ -56,4 +59,144 @@ func TestTaskKeepsItsProcessUntilItIsOver(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAbandonedProcessGivesWayFirstAndAtOnce(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 3
+		streamless, listening := r.greet(), r.greet()
+		listening.Listen()
+		time.Sleep(time.Minute)
+		abandoned := r.greet()
+		abandoned.Listen()()
+		start := time.Now()
+		r.greet()
+		r.equal("the newcomer's wait", time.Since(start), "0s")
+		r.equal("processes that live", alive(streamless, listening, abandoned), "[true true false]")
+	})
+}
+
+func TestNewcomerWaitsUntilAClientWithNoStreamIsQuiet(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 1
+		streamless, start := r.greet(), time.Now()
+		r.greet()
+		r.equal("the newcomer's wait", time.Since(start), quietEnough)
+		r.equal("the old process lives", streamless.first.isAlive(), false)
+	})
+}
+
+func TestNewcomerIsRefusedInTimeWhileAClientKeepsCalling(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 1
+		working, start := r.greet(), time.Now()
+		for i := range 2 {
+			time.AfterFunc(time.Duration(i+1)*(2*time.Second+time.Millisecond), func() { working.must(framing.ListTools, "") })
+		}
+		r.equal("code", framing.CodeOf(r.arrive().request(framing.Initialize, "{}")), framing.CodeOverloaded)
+		r.equal("the newcomer's wait", time.Since(start), roomWithin)
+		r.equal("the old process lives", working.first.isAlive(), true)
+	})
+}
+
+func TestNewcomersWhoComeTogetherAreAllServed(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 8
+		for range r.limit {
+			r.greet().Listen()()
+		}
+		var newcomers sync.WaitGroup
+		for range r.limit {
+			newcomers.Go(func() { r.arrive().must(framing.Initialize, "{}") })
+		}
+		newcomers.Wait()
+		for i, p := range r.started() {
+			r.equal(fmt.Sprint("process ", i, " lives"), p.isAlive(), i >= r.limit)
+		}
+	})
+}
+
+func TestProcessInUseNeitherGivesWayNorGoesIdle(t *testing.T) {
+	for name, use := range map[string]func(*guest){
+		"a call":          func(g *guest) { g.begin(framing.CallTool, hanging) },
+		"a modern listen": func(g *guest) { g.begin(framing.Listen, hanging) },
+		"a stream":        func(g *guest) { g.Listen() },
+		"a question":      func(g *guest) { g.first.ask(framing.Elicit, time.Hour) },
+		"a task":          func(g *guest) { g.must(framing.CallTool, `{"name":"x","result":{"resultType":"task","taskId":"t"}}`) },
+		"a retry to come": func(g *guest) { g.must(framing.CallTool, needingInput) },
+		"something else":  func(g *guest) { g.rig.isNeeded.Store(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, serving, func(r *rig) {
+				r.limit = 1
+				g := r.greet()
+				g.Listen()()
+				use(g)
+				time.Sleep(bridge.RetryWithin - time.Second)
+				r.equal("the newcomer's code", framing.CodeOf(r.arrive().request(framing.Initialize, "{}")), framing.CodeOverloaded)
+				r.equal("the process lives", g.first.isAlive(), true)
+			})
+		})
+	}
+}
+
+const needingInput = `{"name":"x","result":{"resultType":"input_required","requestState":"s"}}`
+
+func TestProcessGoesIdleOnceItsWorkIsOver(t *testing.T) {
+	for name, work := range map[string]func(*guest){
+		"a retry has come": func(g *guest) {
+			g.must(framing.CallTool, needingInput)
+			g.must(framing.CallTool, `{"name":"x","requestState":"s"}`)
+		},
+		"a retry never comes": func(g *guest) {
+			g.must(framing.CallTool, needingInput)
+			time.Sleep(bridge.RetryWithin)
+		},
+		"a task has expired": func(g *guest) {
+			g.must(framing.CallTool, `{"name":"x","result":{"task":{"taskId":"t","ttl":3600000}}}`)
+			time.Sleep(time.Hour)
+		},
+		"a question is answered":  func(g *guest) { g.first.ask(framing.Elicit, 0) },
+		"only a ping is in doubt": func(g *guest) { g.first.ask(framing.Ping, time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, serving, func(r *rig) {
+				g := r.greet()
+				g.Listen()()
+				work(g)
+				time.Sleep(serving.Abandoned + time.Second)
+				r.equal("the process lives", g.first.isAlive(), false)
+			})
+		})
+	}
+}
+
+func TestStoppedProcessComesBackOnlyForAMessageThatNeedsOne(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.watch()
+		g := r.greet()
+		time.Sleep(serving.Idle)
+		r.equal("the idle process lives", g.first.isAlive(), false)
+		g.must(framing.Ping, "")
+		r.equal("new roots", g.Notify(r.Context(), framing.NewNotification(framing.RootsChanged, "")), nil)
+		r.saves.Fire()
+		r.equal("processes after a ping, new roots and a save", len(r.started()), 1)
+		g.must(framing.ListTools, "")
+		r.equal("the next process", r.started()[1].methods(), "[initialize notifications/initialized tools/list]")
+	})
+}
+
+func TestCrashLoopEndsWhenItsClientStopsListening(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		g := r.greet()
+		stop := g.Listen()
+		r.setBroken(true)
+		g.first.Close()
+		r.equal("it is restarted", len(r.started()) > 1, true)
+		stop()
+		time.Sleep(time.Minute)
+		tries := len(r.started())
+		time.Sleep(time.Hour)
+		r.equal("processes an hour later", len(r.started()), tries)
+	})
 }

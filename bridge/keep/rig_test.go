@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,11 @@ func (p *fakeProcess) Close() { p.End(errors.New("gone")) }
 func (p *fakeProcess) isAlive() bool {
 	synctest.Wait()
 	return !wait.IsClosed(p.Done())
+}
+
+// ask puts a question that belongs to no call, and that a guest answers after thinking.
+func (p *fakeProcess) ask(method string, thinking time.Duration) {
+	p.Deliver(framing.NewRequest(method, framing.Object("thinking", framing.Int(int64(thinking)))).WithID(`"q"`), nil)
 }
 
 func (p *fakeProcess) Request(_ context.Context, x *bridge.Exchange) error {
@@ -88,8 +94,9 @@ func (j *journal) methods() (names []string) {
 // A rig is a Keeper of fake processes, on a fake clock. It is their Watcher too.
 type rig struct {
 	*testing.T
-	keeper *Keeper
-	saves  wait.Signal
+	keeper   *Keeper
+	saves    wait.Signal
+	isNeeded atomic.Bool
 
 	mu        sync.Mutex
 	processes []*fakeProcess
@@ -104,7 +111,7 @@ func withRig(t *testing.T, options Options, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t}
-		options.Dial, options.Log = r.dial, quietLog
+		options.Dial, options.Log, options.IsNeeded = r.dial, quietLog, r.isNeeded.Load
 		r.keeper = New(options)
 		t.Cleanup(func() {
 			r.keeper.Close()
@@ -203,10 +210,10 @@ func (r *rig) greet() *guest {
 func (g *guest) Tell(n framing.Message) { g.told.note(n) }
 func (g *guest) Reached(bridge.Stage)   {}
 
-// Ask answers after the question's "seconds".
+// Ask answers after the question's "thinking".
 func (g *guest) Ask(ctx context.Context, question framing.Message) bridge.Wait {
 	return func() (framing.Message, error) {
-		err := wait.Sleep(ctx, time.Duration(question.Get("seconds").Int())*time.Second)
+		err := wait.Sleep(ctx, time.Duration(question.Get("thinking").Int()))
 		return framing.NewResult(question.ID(), "{}"), err
 	}
 }
@@ -215,6 +222,14 @@ func (g *guest) request(method string, params framing.JSON) error {
 	req := framing.NewRequest(method, params)
 	_, err := g.rig.keeper.Code.Wrap(bridge.Server{Modern: g}).Modern.Call(bridge.WithArrival(g.rig.Context(), req), req, bridge.Nobody)
 	return err
+}
+
+// begin returns when the request has got as far as it can with no time passing.
+func (g *guest) begin(method string, params framing.JSON) (outcome <-chan error) {
+	failure := make(chan error, 1)
+	go func() { failure <- g.request(method, params) }()
+	synctest.Wait()
+	return failure
 }
 
 func (g *guest) must(method string, params framing.JSON) {
