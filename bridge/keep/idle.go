@@ -52,6 +52,12 @@ func (c *Conversation) count(m framing.Message, change int) {
 	}
 }
 
+func (c *Conversation) noteAnswer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.activity.lastUsed = time.Now()
+}
+
 func (c *Conversation) noteStart() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -64,6 +70,10 @@ func (c *Conversation) Listen() (stop func()) {
 	defer c.mu.Unlock()
 	c.activity.streams++
 	c.activity.hadStream = true
+	if c.setup.hasSubscriptions() { // whose updates the client expects on this stream
+		c.wake()
+		c.ensureProcess(false)
+	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

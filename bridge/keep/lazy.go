@@ -104,7 +104,7 @@ func (c *Conversation) follow(v *view, of *version) {
 	if v.version.Swap(of) == of {
 		return
 	}
-	context.AfterFunc(of, func() {
+	c.atChange(of, func() {
 		if c.isListenedTo() || c.listeners.any() {
 			c.refresh(v)
 		}

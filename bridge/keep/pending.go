@@ -57,7 +57,8 @@ func isTaskOver(req, resp framing.Message) bool {
 	case "completed":
 		return req.IsModern()
 	}
-	return req.Method() == "tasks/result" && resp.IsResponse()
+	isCancelled := req.Method() == "tasks/cancel" && !resp.IsError()
+	return resp.IsResponse() && (req.Method() == "tasks/result" || isCancelled)
 }
 
 func retryKey(state framing.JSON) bounded.Key { return bounded.KeyOf("retry", state.Text()) }
@@ -81,11 +82,15 @@ func (p *pending) end(key bounded.Key) {
 }
 
 // watch returns unsolicited, with p following the questions and the news of tasks that it gets.
-func (p *pending) watch(unsolicited bridge.Caller) bridge.Caller { return pendingWatch{unsolicited, p} }
+// answered is called when a question has ended.
+func (p *pending) watch(unsolicited bridge.Caller, answered func()) bridge.Caller {
+	return pendingWatch{unsolicited, p, answered}
+}
 
 type pendingWatch struct {
 	bridge.Caller
-	pending *pending
+	pending  *pending
+	answered func()
 }
 
 func (w pendingWatch) Tell(n framing.Message) {
@@ -104,6 +109,7 @@ func (w pendingWatch) Ask(ctx context.Context, question framing.Message) bridge.
 	w.pending.questions.Add(1)
 	return func() (framing.Message, error) {
 		defer w.pending.questions.Add(-1)
+		defer w.answered()
 		return await()
 	}
 }

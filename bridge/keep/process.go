@@ -97,7 +97,7 @@ func (c *Conversation) run(p *process) {
 	case c.isListenedTo() && !p.unbuilt:
 		c.restart()
 	default: // under --watch, a save shows at once whether the new code starts
-		context.AfterFunc(p.version, c.restart)
+		c.atChange(p.version, c.restart)
 	}
 }
 
@@ -126,8 +126,10 @@ func (c *Conversation) start(p *process) (err error) {
 		return err
 	}
 	p.Conn, err = c.openAndReplay(ctx, p)
-	if err != nil {
+	if err != nil && framing.CodeOf(err) != framing.CodeOverloaded {
 		c.noteFailure(p.version)
+	}
+	if err != nil {
 		return err
 	}
 	p.leave, err = c.life.Join()
@@ -140,7 +142,7 @@ func (c *Conversation) start(p *process) (err error) {
 func (c *Conversation) openAndReplay(ctx context.Context, p *process) (bridge.Conn, error) {
 	for resends := 0; ; resends++ {
 		roots := newRootsGate(&c.roots)
-		conn, err := c.open(ctx, p.pending.watch(c.unsolicited), roots.before)
+		conn, err := c.open(ctx, p.pending.watch(c.unsolicited, c.noteAnswer), roots.before)
 		if err != nil {
 			return nil, err
 		}
@@ -240,7 +242,7 @@ func (c *Conversation) stopIf(isUnneeded func() bool) (stopped bool) {
 func (c *Conversation) retire(p *process) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p.state.end()
+	p.state.end(p.pending.isOpen())
 	if c.current == p {
 		c.current = nil
 	}

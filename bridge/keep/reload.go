@@ -137,6 +137,20 @@ func (l looking) Call(ctx context.Context, req framing.Message, caller bridge.Ca
 	return l.Peer.Call(ctx, req, caller)
 }
 
+// atChange calls do when the code of that version changes, unless the conversation is closed first.
+func (c *Conversation) atChange(of *version, do func()) {
+	if of == unwatched {
+		return
+	}
+	ctx, release := wait.Either(c.life, of)
+	context.AfterFunc(ctx, func() {
+		release()
+		if c.life.Err() == nil {
+			do()
+		}
+	})
+}
+
 // A child is a process that may hold a port or a lock for a while after its end.
 type child interface {
 	bridge.Conn

@@ -123,7 +123,7 @@ func (g *rootsGate) giveUp() {
 
 // Ask implements bridge.Caller.
 func (g *rootsGate) Ask(ctx context.Context, question framing.Message) bridge.Wait {
-	isForOneCall := g.isLate.Load() && g.openCalls.Load() > 0
+	isForOneCall := g.isLate.Load() && g.openCalls.Load() > 0 && !g.closed.Load()
 	if question.Method() != framing.ListRoots || isForOneCall {
 		return g.Caller.Ask(ctx, question)
 	}
@@ -131,6 +131,10 @@ func (g *rootsGate) Ask(ctx context.Context, question framing.Message) bridge.Wa
 	await := g.Caller.Ask(ctx, question)
 	return func() (framing.Message, error) {
 		answer, err := await()
+		if err != nil && g.closed.Load() && !wait.IsClosed(g.opened) {
+			g.server.Close() // it will never have the roots that the last one had
+			return answer, err
+		}
 		if err == nil {
 			g.habit.note(!answer.IsError())
 		}

@@ -83,10 +83,10 @@ func (s *setup) inOrder() (messages []framing.Message) {
 // replay sets up a new process as the client set up the last, and returns its response to initialize.
 // It is over when the process has the client's roots.
 func (c *Conversation) replay(ctx context.Context, conn bridge.Conn, roots *rootsGate) (greeting framing.Message, err error) {
-	messages := c.setup.inOrder()
-	if len(messages) == 0 {
+	if !c.setup.hasHandshake() {
 		return greeting, nil
 	}
+	messages := c.setup.inOrder()
 	ctx, cancel := context.WithTimeout(ctx, replayWithin)
 	defer cancel()
 	greeting, err = sendSetup(ctx, conn, messages)

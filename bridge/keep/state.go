@@ -35,6 +35,7 @@ type state struct {
 	version *version
 	changes atomic.Int64 // calls that may have run, of tools not known to be read-only
 	ended   atomic.Bool
+	wasBusy atomic.Bool // it ended with a task or a question open, so a change to the code may have been its own
 }
 
 // Stateless marks conn as one whose end loses nothing, such as the way to a modern remote.
@@ -51,13 +52,14 @@ func newState(conn bridge.Conn, of *version) *state {
 
 // matters reports whether a client must be told if s is gone. A user who saves a file expects a restart.
 func (s *state) matters() bool {
-	return s != nil && s.changes.Load() > 0 && !s.version.wasEditedByUser()
+	return s != nil && s.changes.Load() > 0 && (s.wasBusy.Load() || !s.version.wasEditedByUser())
 }
 
 func (s *state) hasEnded() bool { return s != nil && s.ended.Load() }
 
-func (s *state) end() {
+func (s *state) end(wasBusy bool) {
 	if s != nil {
+		s.wasBusy.Store(wasBusy)
 		s.ended.Store(true)
 	}
 }
