@@ -73,6 +73,9 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 	load := bridge.NewLoad(o.middle.maxMessage)
 	way := shared.NewCopy(entry, absolute(filepath.Join(home, sharedFolder)), stderr.Waiting(), load, log)
 	defer way.Close()
+	if kept == nil {
+		way.Stay()
+	}
 	keeping := keep.Options{Dial: way.Dial, Log: log, OneClient: true, Records: kept, Idle: o.sessionIdle}
 	router := share.New(share.Options{Options: keeping, NoTranslate: true})
 	defer router.Close()

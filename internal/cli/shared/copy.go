@@ -42,32 +42,97 @@ type Copy struct {
 	load   *bridge.Load
 	log    *slog.Logger
 
-	life             context.Context
-	end              context.CancelCauseFunc
-	joining, looking singleflight.Group
-	running          sync.WaitGroup
-	feed             *feed // nil before the first background; joining guards it
+	life    context.Context
+	end     context.CancelCauseFunc
+	looking singleflight.Group
+	running sync.WaitGroup
+
+	mu   sync.Mutex
+	stay *stay // nil while nothing holds one
 }
 
-// NewCopy begins to join the entry's background. A failure shows in the first Dial.
+// A stay is a time in which a copy counts as one of the background's windows, and so keeps it running.
+type stay struct {
+	life    context.Context
+	end     context.CancelCauseFunc
+	holds   int // Copy.mu guards it
+	joining singleflight.Group
+	feed    *feed // nil before the first background; joining guards it
+}
+
+// NewCopy starts and joins nothing. Without [Copy.Stay], it joins a background only while it has a conversation.
 func NewCopy(entry Entry, folder string, stderr io.Writer, load *bridge.Load, log *slog.Logger) *Copy {
 	c := &Copy{entry: entry, socket: filepath.Join(folder, entry.socket()), stderr: stderr, load: load, log: log}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.running.Go(func() { _, _ = wait.Share(context.Background(), &c.joining, "", c.join) })
 	return c
 }
 
-// Close leaves the background running, for the other copies.
+// Stay begins to join the entry's background, until Close. A failure shows in the first Dial.
+func (c *Copy) Stay() {
+	s := c.hold()
+	c.running.Go(func() {
+		defer c.release(s)
+		_, _ = c.awaitFeed(c.life, s)
+		<-c.life.Done()
+	})
+}
+
+// Close leaves the background running, for the other copies. No Dial may be under way.
 func (c *Copy) Close() {
 	c.end(bridge.ErrShutdown)
-	_, _ = wait.Share(context.Background(), &c.joining, "", c.join) // waits for one that is under way
 	c.running.Wait()
+}
+
+// hold returns the current stay, or begins one. release must follow.
+func (c *Copy) hold() *stay {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stay == nil {
+		c.stay = new(stay)
+		c.stay.life, c.stay.end = context.WithCancelCause(c.life)
+	}
+	c.stay.holds++
+	return c.stay
+}
+
+// release ends the stay after its last hold.
+func (c *Copy) release(s *stay) {
+	c.mu.Lock()
+	s.holds--
+	isLast := s.holds == 0
+	if isLast {
+		c.stay = nil
+	}
+	c.mu.Unlock()
+	if isLast {
+		s.end(bridge.ErrShutdown)
+		_, _ = c.awaitFeed(context.Background(), s) // waits for a join that is under way
+	}
+}
+
+func (c *Copy) awaitFeed(ctx context.Context, s *stay) (*feed, error) {
+	return wait.Share(ctx, &s.joining, "", func() (*feed, error) { return c.join(s) })
 }
 
 // Dial is a bridge.Dial: each conversation is a connection of its own.
 func (c *Copy) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
+	s := c.hold()
+	conn, err := c.connect(ctx, s)
+	if err != nil {
+		c.release(s)
+		return nil, err
+	}
+	talk := c.converse(conn, unsolicited)
+	c.running.Go(func() {
+		<-talk.Life().Done()
+		c.release(s)
+	})
+	return talk, nil
+}
+
+func (c *Copy) connect(ctx context.Context, s *stay) (net.Conn, error) {
 	for {
-		f, err := wait.Share(ctx, &c.joining, "", c.join)
+		f, err := c.awaitFeed(ctx, s)
 		if err != nil {
 			return nil, framing.Errorf(framing.CodeUnavailable, "%w", err)
 		}
@@ -77,7 +142,7 @@ func (c *Copy) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn
 		}
 		switch {
 		case err == nil:
-			return c.converse(conn, unsolicited), nil
+			return conn, nil
 		case wait.IsClosed(f.ended):
 		case errors.Is(err, fs.ErrNotExist): // its socket was deleted for good, so join another
 			_ = f.conn.Close()
@@ -88,22 +153,22 @@ func (c *Copy) Dial(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn
 }
 
 // join makes sure that there is a background, and returns its feed.
-func (c *Copy) join() (*feed, error) {
-	if c.life.Err() != nil || c.feed != nil && !wait.IsClosed(c.feed.ended) {
-		return c.feed, context.Cause(c.life)
+func (c *Copy) join(s *stay) (*feed, error) {
+	if s.life.Err() != nil || s.feed != nil && !wait.IsClosed(s.feed.ended) {
+		return s.feed, context.Cause(s.life)
 	}
 	// Only the folder's owner can change its mode.
 	folder := filepath.Dir(c.socket)
 	if err := errors.Join(os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o700)); err != nil {
 		return nil, framing.Failf("--shared needs a private folder: %w", err).WithHint("set MCP_BRIDGE_HOME to a folder that you can write to")
 	}
-	ctx, cancel := context.WithTimeoutCause(c.life, joinWithin, errSilent)
+	ctx, cancel := context.WithTimeoutCause(s.life, joinWithin, errSilent)
 	defer cancel()
 	var lastWords <-chan string // of a background that we have started
 	for {
-		f, err := c.follow(ctx)
+		f, err := c.follow(ctx, s)
 		if err == nil {
-			c.feed = f
+			s.feed = f
 			c.running.Go(c.explainSiblings)
 			return f, nil
 		}
@@ -155,8 +220,8 @@ type feed struct {
 	ended chan struct{} // closed when the background has ended, or we have left it
 }
 
-// follow joins the background as one of its windows, and passes on its stderr from then on.
-func (c *Copy) follow(ctx context.Context) (*feed, error) {
+// follow joins the background as one of its windows, and passes on its stderr until the stay ends.
+func (c *Copy) follow(ctx context.Context, s *stay) (*feed, error) {
 	var lines *bufio.Reader
 	conn, err := ask(ctx, c.socket, asksToJoin, greetWithin, func(conn *net.UnixConn) error {
 		lines = bufio.NewReaderSize(conn, 64<<10)
@@ -170,7 +235,7 @@ func (c *Copy) follow(ctx context.Context) (*feed, error) {
 	c.running.Go(func() {
 		defer close(f.ended)
 		defer conn.Close()
-		defer context.AfterFunc(c.life, f.leave)()
+		defer context.AfterFunc(s.life, f.leave)()
 		_, _ = lines.WriteTo(c.stderr)
 	})
 	return f, nil
