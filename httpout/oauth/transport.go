@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/origin"
 	"mcp-bridge/internal/wait"
@@ -229,6 +230,8 @@ func (t *Transport) describeRefusal(req *http.Request, resp *http.Response, tok 
 // A handshake is replayed unasked too, so it does not repeat a failed login.
 func (t *Transport) mayLogIn(req *http.Request, tok *token) bool {
 	switch {
+	case bridge.IsUnattended(req.Context()):
+		return false
 	case isListening(req):
 		return tok.value == "" && !t.triedLogin.Load()
 	case req.Method == http.MethodGet, req.Header.Get("Mcp-Method") == "initialize":

@@ -147,6 +147,13 @@ func fullPaths(paths []string) (full []string) {
 	return full
 }
 
+// dropRecords is for a change of sign-in, since another user may get other tools.
+func (o *remoteOptions) dropRecords(log *slog.Logger) {
+	if kept := openRecords(o.describe(), log); kept != nil {
+		kept.Drop()
+	}
+}
+
 // describe gives a server one identity under all sign-ins, so that logout finds each of its records.
 func (o *remoteOptions) describe() records.Server {
 	server := records.Server{Label: records.Label{URL: check.Redact(o.typedURL)}, Identity: []string{o.url.String()}}

@@ -67,7 +67,9 @@ func (o *accountOptions) run(stop, _ context.Context) error {
 	}
 	end := o.remote.open(dialOptions{log: log, prompt: o.logging.prompt()})
 	defer end.close()
-	return o.do(stop, end.account, o)
+	err = o.do(stop, end.account, o)
+	o.remote.dropRecords(log) // also after an error, since a failed logout may have deleted the tokens
+	return err
 }
 
 // variablesForEntry returns the variables without which connect would not find this sign-in.

@@ -12,6 +12,7 @@ import (
 
 	"mcp-bridge/httpout/oauth"
 	"mcp-bridge/internal/cli/check"
+	"mcp-bridge/internal/cli/records"
 	"mcp-bridge/internal/cli/running"
 	"mcp-bridge/internal/cli/shared"
 	"mcp-bridge/internal/cli/status"
@@ -22,8 +23,8 @@ func statusCommand() command {
 		Name:      "status",
 		Usage:     "show what is running, and where you are signed in",
 		UsageText: "mcp-bridge status [--json]",
-		Description: "It lists each serve, each server of connect --shared with the way to restart it, and each sign-in.\n" +
-			"It starts nothing, uses no network, and prints no token.\n\n" +
+		Description: "It lists each serve, each server of connect --shared with the way to restart it, each server\n" +
+			"that --lazy has a record of, and each sign-in. It starts nothing, uses no network, and prints no token.\n\n" +
 			"Example:\n  mcp-bridge status",
 	})
 }
@@ -47,7 +48,7 @@ func (o *statusOptions) run(_, _ context.Context) error {
 		return err
 	}
 	home = absolute(home) // looking at a background changes the working folder
-	report := status.Report{Version: status.Version, Serves: listServes(home), Shared: listShared(home), SignIns: listSignIns(home)}
+	report := status.Report{Version: status.Version, Serves: listServes(home), Shared: listShared(home), Lazy: listLazy(home), SignIns: listSignIns(home)}
 	if o.json {
 		return report.WriteJSON(os.Stdout)
 	}
@@ -76,6 +77,14 @@ func listShared(home string) []status.Shared {
 	}
 	slices.SortFunc(backgrounds, func(a, b status.Shared) int { return cmp.Or(slices.Compare(a.Command, b.Command), a.PID-b.PID) })
 	return backgrounds
+}
+
+func listLazy(home string) []status.Lazy {
+	servers := []status.Lazy{}
+	for _, s := range records.List(filepath.Join(home, lazyFolder)) {
+		servers = append(servers, status.Lazy{Command: s.Command, Name: s.Name, URL: s.URL, Dir: s.Dir, Saved: s.Saved})
+	}
+	return servers
 }
 
 func listSignIns(home string) []status.SignIn {

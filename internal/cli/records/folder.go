@@ -2,8 +2,10 @@ package records
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -69,8 +71,8 @@ type Listed struct {
 	Saved time.Time // of the newest
 }
 
-// List returns each server once.
-func List(folder string) (servers []Listed) {
+// List returns each server once, the newest first.
+func List(folder string) []Listed {
 	newest := map[string]Listed{}
 	for _, name := range names(folder) {
 		if filepath.Ext(name) != extension {
@@ -81,8 +83,5 @@ func List(folder string) (servers []Listed) {
 			newest[identity] = Listed{h.Label, h.Saved}
 		}
 	}
-	for _, server := range newest {
-		servers = append(servers, server)
-	}
-	return servers
+	return slices.SortedFunc(maps.Values(newest), func(a, b Listed) int { return b.Saved.Compare(a.Saved) })
 }

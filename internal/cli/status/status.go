@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,6 +22,7 @@ type Report struct {
 	Version int      `json:"version"`
 	Serves  []Serve  `json:"serves"`
 	Shared  []Shared `json:"shared"`
+	Lazy    []Lazy   `json:"lazy"`
 	SignIns []SignIn `json:"sign_ins"`
 }
 
@@ -29,6 +31,7 @@ func (r Report) WriteText(out io.Writer) error {
 	sections := []string{
 		section("Serving", r.Serves),
 		section("Shared", r.Shared),
+		section("Recorded for --lazy", r.Lazy),
 		section("Signed in", r.SignIns),
 	}
 	_, err := io.WriteString(out, strings.Join(sections, "\n"))
@@ -116,6 +119,33 @@ func (s Shared) killCommand() string {
 		return fmt.Sprint("kill ", s.PID)
 	}
 	return fmt.Sprint("kill -9 ", s.PID)
+}
+
+// A Lazy is a server of which --lazy has a record. It has a Command, a Name or a URL.
+type Lazy struct {
+	Command []string  `json:"command,omitempty"`
+	Name    string    `json:"name,omitempty"` // in the file of serve --config
+	URL     string    `json:"url,omitempty"`
+	Dir     string    `json:"dir,omitempty"`
+	Saved   time.Time `json:"saved"`
+}
+
+func (l Lazy) lines() (string, []string) {
+	detail := "recorded " + age(time.Since(l.Saved)) + " ago"
+	if l.Dir != "" {
+		detail += ", in " + l.Dir
+	}
+	return cmp.Or(l.URL, l.Name, commandLine(l.Command)), []string{detail}
+}
+
+func age(d time.Duration) string {
+	switch {
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", max(d, 0).Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f hours", d.Hours())
+	}
+	return fmt.Sprintf("%.0f days", d.Hours()/24)
 }
 
 // A SignIn is a stored sign-in.
