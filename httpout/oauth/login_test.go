@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/testdata/authmock"
 )
 
@@ -220,6 +221,18 @@ func TestBackgroundRequestsOpenNoTabs(t *testing.T) {
 	r.Expect("tab", 1)
 	r.check(send(t.Context(), tr, http.MethodGet, "", nil)) // opens an HTTP+SSE conversation, for a caller
 	r.Expect("tab", 2)
+}
+
+func TestUnattendedRequestRefreshesButOpensNoTab(t *testing.T) {
+	r := newRig(t, options{})
+	tr := r.start(Config{})
+	unattended := bridge.Unattended(t.Context())
+	refused(t, send(unattended, tr, http.MethodPost, "", nil), "sign-in")
+	r.Expect("tab", 0)
+	r.works(tr)
+	r.ExpireTokens()
+	r.check(send(unattended, tr, http.MethodPost, "", nil))
+	r.Expect("tab", 1)
 }
 
 func TestRequestsThatRepeatThemselvesDoNotRepeatADeniedLogin(t *testing.T) {

@@ -16,6 +16,7 @@ const gitignoreFile = ".gitignore"
 var ignoredFiles = []string{
 	"*~", ".*.sw?", "#*#", ".#*", "*.tmp", "*.kate-swp", "*.crswap", ".DS_Store",
 	"*.log", "*.pid", "*.pyc", "*.db", "*.sqlite", "*.sqlite3", "*-wal", "*-shm", "*-journal",
+	"*.record", // of --lazy, if the state folder is in the watched one
 }
 
 var sourceFiles = strings.Fields(".go .js .mjs .cjs .jsx .ts .mts .cts .tsx .py .rb .rs .java .kt .cs .php .swift .c .cc .cpp .h .sh .lua .ex .exs")
