@@ -98,7 +98,7 @@ func wantSameResults(h host, w *window, s lazyServer) {
 	for _, call := range []struct{ tool, arguments, want string }{
 		{"remember", `{"text":"naïve 世界"}`, "naïve 世界"},
 		{"recall", "{}", "naïve 世界"},
-		{"result", `{"result":{"resultType":"complete","isError":true,"content":[{"type":"text","text":"no such table"}]}}`, "no such table"},
+		{"export", `{"file":""}`, "no such file"},
 	} {
 		direct := s.anonymous(w.call(s.twin, call.tool, call.arguments))
 		wantContains(h.T, direct, call.want)
