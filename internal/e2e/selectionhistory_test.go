@@ -87,6 +87,8 @@ func (r *selectionRun) judge() {
 				refused++
 			}
 		}
+	}
+	for _, c := range r.clients {
 		r.wantOutcomesToMatchRuns(c)
 		r.wantRefusalsToHaveACause(c)
 		if r.keepsState() {
@@ -99,16 +101,18 @@ func (r *selectionRun) judge() {
 	}
 }
 
-// blame fails the test, and shows the turns that led to turn n.
-func (r *selectionRun) blame(c *selectionClient, n int, format string, args ...any) {
+// blame fails the test, and shows every client's turns up to turn n.
+func (r *selectionRun) blame(n int, format string, args ...any) {
 	r.t.Helper()
 	var story strings.Builder
 	for i := max(0, n-4); i <= n; i++ {
-		if c.turns[i].userReloads {
+		if r.clients[0].turns[i].userReloads {
 			fmt.Fprintf(&story, "\n%3d the user reloads", i)
 		}
-		for _, req := range c.turns[i].requests {
-			fmt.Fprintf(&story, "\n%3d %v", i, req)
+		for _, c := range r.clients {
+			for _, req := range c.turns[i].requests {
+				fmt.Fprintf(&story, "\n%3d %v", i, req)
+			}
 		}
 	}
 	r.t.Errorf("%s%s", fmt.Sprintf(format, args...), story.String())
@@ -119,14 +123,14 @@ func (r *selectionRun) wantOutcomesToMatchRuns(c *selectionClient) {
 		for _, req := range t.requests {
 			switch {
 			case len(req.runs) > 1:
-				r.blame(c, n, "%s ran %d times", req.tag, len(req.runs))
+				r.blame(n, "%s ran %d times", req.tag, len(req.runs))
 			case len(req.runs) == 0 && req.served():
-				r.blame(c, n, "%s was answered, and never ran", req.tag)
+				r.blame(n, "%s was answered, and never ran", req.tag)
 			case len(req.runs) == 0:
 			case req.refused():
-				r.blame(c, n, "%s was refused, and ran", req.tag)
+				r.blame(n, "%s was refused, and ran", req.tag)
 			case r.private() && req.runs[0].found != "" && !strings.HasPrefix(req.runs[0].found, c.Name):
-				r.blame(c, n, "%s ran on another client's state", req.tag)
+				r.blame(n, "%s ran on another client's state", req.tag)
 			}
 		}
 	}
@@ -142,7 +146,7 @@ func (r *selectionRun) wantKnownState(c *selectionClient) {
 				return len(req.runs) > 0 && req.runs[0].session != selection.runs[0].session
 			})
 			if lost >= 0 && !mayHaveKnown {
-				r.blame(c, n, "%s ran without the selection %s, and its client had not been told", req.tag, selections[lost].tag)
+				r.blame(n, "%s ran without the selection %s, and its client had not been told", req.tag, selections[lost].tag)
 				return
 			}
 		}
@@ -165,10 +169,11 @@ func (r *selectionRun) wantRefusalsToHaveACause(c *selectionClient) {
 			before, after := sessionsOf(c.turns[lastTold:n+1]), sessionsOf(c.turns[n+1:])
 			switch {
 			case slices.Contains(before, unknownSession):
-			case len(before) == 0 && !r.shared:
-				r.blame(c, n, "told of a loss, though it had run nothing that it could lose")
+			case r.way == "local" && r.shared && r.lazy: // An idle copy leaves the background, and cannot know whether the server stays.
+			case len(before) == 0 && (r.private() || !r.keepsState()):
+				r.blame(n, "told of a loss, though it had run nothing that it could lose")
 			case len(before) == 1 && len(after) > 0 && after[0] == before[0]:
-				r.blame(c, n, "told of a loss, though its next request ran in %.5s too", after[0])
+				r.blame(n, "told of a loss, though its next request ran in %.5s too", after[0])
 			}
 		}
 		if t.told() {
