@@ -146,7 +146,7 @@ func (c *conn) request(ctx context.Context, x *bridge.Exchange) error {
 func (c *conn) exchange(call context.Context, x *bridge.Exchange) error {
 	// The end of the call hangs up only while the reply is being read. What is left of a stream after
 	// the response is drained later.
-	ctx, hangUp := context.WithCancel(c.link.Life())
+	ctx, hangUp := context.WithCancel(bridge.OnBehalfOf(call, c.link.Life()))
 	defer context.AfterFunc(call, hangUp)()
 	open := c.remote.open.Add(1)
 	defer c.remote.open.Add(-1)

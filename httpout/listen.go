@@ -25,13 +25,13 @@ const (
 
 // startListening opens a legacy session's GET stream, and keeps it open. initialized is closed
 // when the server has answered the last message of the handshake.
-func (c *conn) startListening(initialized <-chan struct{}) {
+func (c *conn) startListening(ctx context.Context, initialized <-chan struct{}) {
 	if c.legacy().endpoint != nil {
 		return
 	}
 	c.listening.Do(func() {
 		ready := make(chan struct{})
-		l := &listener{conn: c, initialized: initialized, answered: sync.OnceFunc(func() { close(ready) })}
+		l := &listener{conn: c, life: bridge.OnBehalfOf(ctx, c.usable), initialized: initialized, answered: sync.OnceFunc(func() { close(ready) })}
 		c.update(func(s *legacyState) { s.streamReady = ready })
 		time.AfterFunc(listenWithin, l.answered)
 		c.startReader(func() { wait.Persist(c.usable, nil, l.attempt) })
@@ -54,6 +54,7 @@ func (c *conn) awaitListening(ctx context.Context, req framing.Message) error {
 // A listener reads a session's GET stream, across the requests that carry it.
 type listener struct {
 	*conn
+	life        context.Context // of its requests
 	initialized <-chan struct{}
 	answered    func() // lets waiting requests go on
 	at          cursor
@@ -95,7 +96,7 @@ func (l *listener) attempt() (done bool) {
 // open requests the GET stream. A server may refuse a GET that arrives before the end of the
 // handshake, so such a GET is repeated after the handshake.
 func (l *listener) open() (*http.Response, error) {
-	ctx := inLane(l.usable, listeningLane)
+	ctx := inLane(l.life, listeningLane)
 	early := !wait.IsClosed(l.initialized)
 	resp, err := l.get(ctx, l.at)
 	if err != nil || !early || resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusMethodNotAllowed {

@@ -94,7 +94,7 @@ func (c *conn) Notify(ctx context.Context, n framing.Message) error {
 		// new connection.
 		initialized := make(chan struct{})
 		defer close(initialized)
-		c.startListening(initialized)
+		c.startListening(ctx, initialized)
 	}
 	return c.link.Notify(ctx, n)
 }

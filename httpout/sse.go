@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/origin"
 )
@@ -34,7 +35,7 @@ func suggestsSSE(err error) bool {
 // openSSE tries HTTP+SSE, where one GET stream carries all that the server says, and an
 // early event names the URL to POST to. It reports false if the server has no such stream.
 func (c *conn) openSSE(opening context.Context) (opened bool, err error) {
-	ctx, hangUp := context.WithCancel(c.link.Life())
+	ctx, hangUp := context.WithCancel(bridge.OnBehalfOf(opening, c.link.Life()))
 	defer context.AfterFunc(opening, hangUp)()
 	resp, err := c.get(ctx, cursor{})
 	if err != nil {
