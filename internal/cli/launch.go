@@ -27,7 +27,7 @@ type launchOptions struct {
 	cleanEnv    bool
 	dir         string
 	grace       time.Duration
-	quoteStderr bool   // with --watch, whose user needs to see why new code does not start
+	quoteStderr bool   // with --watch or --lazy, where a call is the first to learn that the server does not start
 	token       string // serve's, once it is known and if callers need it; no server gets it under any name
 
 	ours   environment // the bridge's, with the variables of envFiles
@@ -70,7 +70,8 @@ func (o *launchOptions) addVariable(variable string) error {
 
 // read also adds the variables of --env-file to c.env.
 func (o *launchOptions) read(c *invocation) error {
-	o.quoteStderr = c.IsSet("watch")
+	servesOthers := c.IsSet("oauth-issuer") // who must not read the server's stderr
+	o.quoteStderr = c.IsSet("watch") || c.Bool("lazy") && !servesOthers
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
 	}
