@@ -167,7 +167,7 @@ func (p *Process) fail(endlessLine bool) {
 	case p.tail != nil && p.tail.String() != "":
 		cause = framing.Errorf(framing.CodeUnavailable, "the server %s before it answered; its output ends:\n%s", reason, p.tail)
 	default:
-		cause = cause.WithHint(startHint)
+		cause = framing.Errorf(framing.CodeUnavailable, "the server %s before it answered; its stderr may say why", reason).WithHint(startHint)
 	}
 	p.End(cause.WithOutcome(framing.Rejected))
 }

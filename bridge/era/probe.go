@@ -148,14 +148,32 @@ func (p *prober) probeSpare(ctx context.Context) finding {
 	return found
 }
 
+// A reply is the outcome of one of a probe's requests.
+type reply struct {
+	method string
+	resp   framing.Message
+	err    error
+}
+
+// refusesInitialize reports whether the probe's initialize is refused too, soon after server/discover
+// was answered. The process is then as it was, and a server that took so long need not start twice.
+func refusesInitialize(replies <-chan reply) bool {
+	timeout := time.After(discoverLag)
+	for {
+		select {
+		case got := <-replies:
+			if got.method == framing.Initialize {
+				return got.resp.IsError()
+			}
+		case <-timeout:
+			return false
+		}
+	}
+}
+
 // ask sends server/discover. A server that ignores it is legacy once it has answered something
 // later: first a ping, which leaves a process fit for a client, and then initialize.
 func (p *prober) ask(ctx context.Context, conn bridge.Conn) (found finding) {
-	type reply struct {
-		method string
-		resp   framing.Message
-		err    error
-	}
 	replies := make(chan reply, 4) // room for all that is sent
 	send := func(req framing.Message) {
 		// conn owns the goroutine. To cancel the call would be one more message before initialize.
@@ -179,6 +197,9 @@ func (p *prober) ask(ctx context.Context, conn bridge.Conn) (found finding) {
 			switch {
 			case got.method == framing.Discover:
 				found.verdict, found.reply, found.failure = verdictOf(got.resp, got.err), got.resp, got.err
+				if found.initialized && found.verdict.speaksModern() {
+					found.initialized = !refusesInitialize(replies)
+				}
 				return found
 			case got.err == nil && !got.resp.IsError():
 				overtaken = time.After(discoverLag)

@@ -46,17 +46,30 @@ func (v *view) noteChanges(before, now []framing.JSON) {
 	}
 }
 
-// noteListing is for a list of tools that has been answered. A guard's own listing shows the client nothing.
-func (v *view) noteListing(ctx context.Context) {
+// noteListing is for a page of tools that has been answered. A guard's own listing shows the client nothing.
+func (v *view) noteListing(ctx context.Context, page framing.Message) {
 	if v == nil || bridge.ArrivalOf(ctx).Method != framing.ListTools {
 		return
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if len(v.changed) == 0 {
+		return
+	}
+	for listed := range page.Get("tools").Items() {
+		v.changed[listed.Get("name").Text()].noteShown()
+	}
+	isLastPage := page.Get("nextCursor").Text() == ""
 	for _, tool := range v.changed {
-		if tool.shownAt == 0 {
-			tool.shownAt = bridge.Now()
+		if isLastPage && tool.definition == "" {
+			tool.noteShown()
 		}
+	}
+}
+
+func (t *changedTool) noteShown() {
+	if t != nil && t.shownAt == 0 {
+		t.shownAt = bridge.Now()
 	}
 }
 
@@ -81,8 +94,8 @@ func (v *view) refuseChanged(ctx context.Context, req framing.Message) error {
 		refusal = framing.Errorf(framing.CodeToolChanged, "the tool %.200q has changed since it was listed, and its annotations are less safe, so this call was not run", name).
 			WithHint("it runs once the client has listed the tools again; reconnect this server if it does not do so by itself")
 	}
-	if !tool.isLessSafe && tool.shownAt == 0 {
-		tool.shownAt = bridge.Now()
+	if !tool.isLessSafe {
+		tool.noteShown()
 	}
 	refusal.Data = tool.definition
 	return refusal.WithOutcome(framing.NotRun)

@@ -95,7 +95,7 @@ func (c *Conversation) Call(ctx context.Context, req framing.Message, caller bri
 		}
 	}
 	if req.Method() == framing.ListTools && !resp.IsError() {
-		v.noteListing(ctx)
+		v.noteListing(ctx, resp)
 	}
 	return c.keeper.withPromises(req, resp), nil
 }
@@ -137,6 +137,7 @@ func (c *Conversation) send(ctx context.Context, p *process, req framing.Message
 	if err != nil {
 		return resp, err
 	}
+	p.state.noteAnswer()
 	if !resp.IsError() {
 		c.setup.record(req)
 	}

@@ -185,6 +185,9 @@ func (c *Conversation) pause(ctx context.Context, p *process) error {
 func (c *Conversation) supervise(p *process) {
 	started := time.Now()
 	p.state = newState(p.Conn, p.version)
+	if p.greeting.IsResponse() {
+		p.state.noteAnswer()
+	}
 	c.noteStart()
 	unmark := c.keeper.markRunning(c)
 	close(p.ready)
@@ -252,11 +255,14 @@ func (c *Conversation) retire(p *process) {
 // that it returns is closed after that.
 func (c *Conversation) closeAfter(p *process, open *sync.WaitGroup) <-chan struct{} {
 	closed := make(chan struct{})
-	finish := sync.OnceFunc(func() {
-		p.Close()
+	reportClosed := sync.OnceFunc(func() {
 		close(closed)
 		p.leave()
 	})
+	finish := func() {
+		p.Close()
+		reportClosed()
+	}
 	go func() { // it ends with the last of those messages
 		defer context.AfterFunc(c.life, finish)()
 		open.Wait()

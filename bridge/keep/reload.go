@@ -2,6 +2,7 @@ package keep
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -17,7 +18,8 @@ type Watcher interface {
 	Look()
 
 	// Version waits until a save is complete and any build is over. It returns a context that ends
-	// at the next change, and the error of a build that failed.
+	// at the next change, and the error of a build that failed. The context has a cause of its own if
+	// the change was made earlier, and perhaps by the server.
 	Version(ctx context.Context) (context.Context, error)
 }
 
@@ -35,14 +37,14 @@ type Code struct {
 // A version is the code between two changes. It is a context that ends at the second.
 type version struct {
 	context.Context
-	watched    context.Context // the Watcher's, which ends a little earlier
-	end        func()          // runs onChange first; may be called again
-	duringCall atomic.Bool     // a tool call was open at the change, so the server may have made it
+	watched  context.Context // the Watcher's, which ends a little earlier
+	end      func()          // runs onChange first; may be called again
+	byServer atomic.Bool     // the server may have made the change, as when a tool call was open
 }
 
 var unwatched = &version{Context: context.Background()}
 
-func (v *version) wasEditedByUser() bool { return v.Err() != nil && !v.duringCall.Load() }
+func (v *version) wasEditedByUser() bool { return v.Err() != nil && !v.byServer.Load() }
 
 // NewCode returns the Code that watcher follows.
 func NewCode(watcher Watcher) *Code { return &Code{watcher: watcher} }
@@ -83,7 +85,7 @@ func (c *Code) newVersion(watched context.Context) *version {
 	ctx, cancel := context.WithCancel(context.Background())
 	v := &version{Context: ctx, watched: watched}
 	v.end = sync.OnceFunc(func() {
-		v.duringCall.Store(c.toolCalls.Load() > 0)
+		v.byServer.Store(c.toolCalls.Load() > 0 || !errors.Is(context.Cause(watched), context.Canceled))
 		c.mu.Lock()
 		onChange := c.onChange
 		c.mu.Unlock()

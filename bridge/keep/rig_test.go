@@ -201,7 +201,7 @@ func (r *rig) arrive() *guest {
 func (r *rig) greet() *guest {
 	r.Helper()
 	g := r.arrive()
-	g.must(framing.Initialize, "{}")
+	g.must(framing.Initialize, `{"capabilities":{"roots":{}}}`)
 	r.equal("the handshake's end", g.Notify(r.Context(), framing.NewNotification(framing.Initialized, "")), nil)
 	g.first = r.latest()
 	return g

@@ -32,10 +32,11 @@ var (
 
 // A state is what tools may have changed in one process.
 type state struct {
-	version *version
-	changes atomic.Int64 // calls that may have run, of tools not known to be read-only
-	ended   atomic.Bool
-	wasBusy atomic.Bool // it ended with a task or a question open, so a change to the code may have been its own
+	version  *version
+	changes  atomic.Int64 // calls that may have run, of tools not known to be read-only
+	answered atomic.Bool  // until its process has answered anything, no client can rely on it
+	ended    atomic.Bool
+	wasBusy  atomic.Bool // it ended with a task or a question open, so a change to the code may have been its own
 }
 
 // Stateless marks conn as one whose end loses nothing, such as the way to a modern remote.
@@ -52,7 +53,7 @@ func newState(conn bridge.Conn, of *version) *state {
 
 // matters reports whether a client must be told if s is gone. A user who saves a file expects a restart.
 func (s *state) matters() bool {
-	return s != nil && s.changes.Load() > 0 && (s.wasBusy.Load() || !s.version.wasEditedByUser())
+	return s != nil && s.changes.Load() > 0 && s.answered.Load() && (s.wasBusy.Load() || !s.version.wasEditedByUser())
 }
 
 func (s *state) hasEnded() bool { return s != nil && s.ended.Load() }
@@ -61,6 +62,12 @@ func (s *state) end(wasBusy bool) {
 	if s != nil {
 		s.wasBusy.Store(wasBusy)
 		s.ended.Store(true)
+	}
+}
+
+func (s *state) noteAnswer() {
+	if s != nil {
+		s.answered.Store(true)
 	}
 }
 
@@ -99,23 +106,18 @@ func (c *Conversation) clientOf(ctx context.Context) *Client {
 
 // A stateCheck follows one request through its attempts.
 type stateCheck struct {
-	req     framing.Message
-	client  *Client // nil if the request does not depend on state
-	arrived bridge.Moment
-	changes int64  // 1 if the request may change the state
-	lost    *state // what the client has to be told of, if the request was refused for that
+	req      framing.Message
+	client   *Client // nil if the request does not depend on state
+	arrived  bridge.Moment
+	readOnly *readOnlyTools
+	lost     *state // what the client has to be told of, if the request was refused for that
 }
 
 func (c *Conversation) stateCheck(ctx context.Context, req framing.Message) stateCheck {
-	name, dependsOnState := req.Name()
-	if !dependsOnState {
+	if _, dependsOnState := req.Name(); !dependsOnState {
 		return stateCheck{}
 	}
-	check := stateCheck{req: req, client: c.clientOf(ctx), arrived: bridge.ArrivalOf(ctx).At}
-	if req.Method() == framing.CallTool && !c.keeper.readOnly.has(name) {
-		check.changes = 1
-	}
-	return check
+	return stateCheck{req: req, client: c.clientOf(ctx), arrived: bridge.ArrivalOf(ctx).At, readOnly: &c.keeper.readOnly}
 }
 
 // beforeStart refuses what could run on no new process, so that the refusal need not wait for one.
@@ -136,10 +138,14 @@ func (s *stateCheck) run(current *state, attempt func() (framing.Message, error)
 	if err := s.admit(current); err != nil {
 		return framing.Message{}, err
 	}
-	current.addChanges(s.changes)
+	var changes int64
+	if s.req.Method() == framing.CallTool && !s.readOnly.has(s.req.Get("name").Text()) {
+		changes = 1
+	}
+	current.addChanges(changes)
 	resp, err := attempt()
 	if err != nil && framing.DidNotRun(err) {
-		current.addChanges(-s.changes)
+		current.addChanges(-changes)
 	}
 	return resp, err
 }

@@ -77,10 +77,16 @@ type sharedConversation struct {
 	used     bool // it has had more than server/discover
 }
 
-func (r *Router) hasConversations() bool {
+// isTranslating reports whether any modern client is using the server as a legacy one.
+func (r *Router) isTranslating() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.shared) > 0
+	for a, c := range r.shared {
+		if a.translated && c.IsRunning() {
+			return true
+		}
+	}
+	return false
 }
 
 // acquire returns the conversation for a message, which must be released, and the message's sender.

@@ -92,6 +92,7 @@ func TestResourceUpdatesOfAGoSDKServerOutlastAnotherListen(t *testing.T) {
 
 		listen := listenFor(`{"resourceSubscriptions":["test://a"]}`)
 		stays, leaves := s.start(s.router, listen), s.start(s.router, listen)
+		defer func() { <-stays.response }()
 		defer stays.cancel()
 		leaves.cancel()
 		<-leaves.response

@@ -137,7 +137,7 @@ func (r *Router) callInServersEra(ctx context.Context, req framing.Message, call
 }
 
 func (r *Router) callOnce(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	translated, err := r.eras.NeedsTranslation(ctx, req, r.hasConversations)
+	translated, err := r.eras.NeedsTranslation(ctx, req, r.isTranslating)
 	if err != nil {
 		return framing.Message{}, err
 	}
@@ -158,7 +158,7 @@ func (r *Router) Notify(ctx context.Context, n framing.Message) error {
 	if n.Method() == framing.Cancelled {
 		return nil // its id means nothing to a server that others use too
 	}
-	translated, err := r.eras.NeedsTranslation(ctx, n, r.hasConversations)
+	translated, err := r.eras.NeedsTranslation(ctx, n, r.isTranslating)
 	if err != nil {
 		return err
 	}

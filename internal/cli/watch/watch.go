@@ -9,6 +9,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -27,6 +28,9 @@ const (
 	restPerWalk  = 120
 	shortestRest = 200 * time.Millisecond
 )
+
+// errPutOff is the cause that ends a version for a change that was seen earlier, and may be the server's own.
+var errPutOff = errors.New("a file that kept changing has come to rest")
 
 // A Config says what to watch.
 type Config struct {
@@ -53,14 +57,14 @@ type Watcher struct {
 // A version is the server's code between two changes. Changes during its build belong to it.
 type version struct {
 	context.Context
-	end   context.CancelFunc
+	end   context.CancelCauseFunc
 	ready chan struct{} // closed when a server may start, or err is set
 	err   error         // of the build
 }
 
 func newVersion() *version {
 	v := &version{ready: make(chan struct{})}
-	v.Context, v.end = context.WithCancel(context.Background())
+	v.Context, v.end = context.WithCancelCause(context.Background())
 	return v
 }
 
@@ -102,7 +106,11 @@ func (w *Watcher) Look() {
 		return
 	}
 	w.current.Store(newVersion())
-	old.end()
+	var cause error
+	if slices.Contains(w.history.loops.rested(), path) {
+		cause = errPutOff
+	}
+	old.end(cause)
 	w.Log.Info("restarting the server", "changed", path)
 }
 
