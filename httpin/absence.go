@@ -8,15 +8,16 @@ import (
 
 var errClientGone = framing.Errorf(framing.CodeUnavailable, "the client has gone, so it cannot answer")
 
-// watchAbsence makes sure that checkAbsence runs. It needs the lock.
+// watchAbsence schedules checkAbsence, unless that is scheduled already. The caller holds the lock.
 func (s *session) watchAbsence() {
 	if s.absence == nil && s.life.Err() == nil {
 		s.absence = time.AfterFunc(s.endpoint.AbandonedAfter, s.checkAbsence)
 	}
 }
 
-// checkAbsence lets go of what waits for a client that has been away for long. A question would
-// keep its process running for ever, and notifications would fill the memory. The session stays.
+// checkAbsence fails the open questions and drops the queued notifications of a client that has been
+// away too long. A question would keep its process running for ever, and notifications would fill the
+// memory. The session itself stays.
 func (s *session) checkAbsence() {
 	isConnected := s.isConnected()
 	s.mu.Lock()

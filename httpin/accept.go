@@ -22,7 +22,8 @@ func acceptedBy(r *http.Request) accepted {
 	return accepted{accepts(ranges, typeJSON), accepts(ranges, typeEvents)}
 }
 
-// accepts lets the most specific range decide (RFC 9110, section 12.5.1).
+// accepts reports whether the ranges of an Accept header allow mediaType. The most specific range
+// decides (RFC 9110, section 12.5.1).
 func accepts(ranges, mediaType string) bool {
 	major, _, _ := strings.Cut(mediaType, "/")
 	best, allowed := -1, false

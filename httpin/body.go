@@ -8,14 +8,16 @@ import (
 	"mcp-bridge/framing"
 )
 
-// oversizedWithin is for a body past the limit. It is read only for its id, which is not worth a wait.
+// oversizedWithin is how long a body past the size limit may take to arrive. Such a body is read only
+// for its id, which is not worth a longer wait.
 const oversizedWithin = 500 * time.Millisecond
 
-// readBody counts a body against the limit on bytes in flight, until free is called.
+// readBody reads a request's body. The body counts against the limit on bytes in flight until free is
+// called.
 func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) (body string, free func(), err error) {
 	in := &meteredBody{endpoint: e, content: r.Body, free: func() {}}
 	if r.ContentLength > int64(e.MaxRequest) {
-		in.covered = e.MaxRequest // so it takes no room: none of it is kept
+		in.covered = e.MaxRequest // reserve nothing, since none of the body is kept
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(oversizedWithin))
 	}
 	err = in.cover(r.ContentLength)
@@ -33,8 +35,8 @@ func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) (body string
 	return "", nil, err
 }
 
-// A meteredBody takes room in the load as it arrives. Some clients never say a body's size, and
-// there is room for only a few of the largest.
+// A meteredBody reserves room in the Load as its bytes arrive. Some clients never say a body's size,
+// and reserving the largest size for each would leave room for only a few.
 type meteredBody struct {
 	endpoint *Endpoint
 	content  io.Reader
@@ -52,7 +54,7 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// cover makes the room enough for size bytes. What is past the limit is not kept.
+// cover grows the reservation to size bytes. Bytes past MaxRequest need no room, since they are not kept.
 func (b *meteredBody) cover(size int64) error {
 	needed := int(min(size, int64(b.endpoint.MaxRequest)))
 	if needed <= b.covered {

@@ -28,16 +28,16 @@ type Config struct {
 	Load       *bridge.Load
 	Log        *slog.Logger
 
-	SessionIdle    time.Duration // after which a client with no stream counts as away
-	AbandonedAfter time.Duration // the same, once it has closed its listening stream
+	SessionIdle    time.Duration // how long a client with no stream may be idle before it counts as away
+	AbandonedAfter time.Duration // the same, for a client that has closed its listening stream
 }
 
 // An Endpoint is the handler of one MCP URL.
 type Endpoint struct {
 	Config
 	params        framing.ParamIndex
-	listing       singleflight.Group // of the tools, to fill params
-	listed        atomic.Bool        // that has been tried once
+	listing       singleflight.Group // shares the listing of tools that fills params
+	listed        atomic.Bool        // the tools have been listed, or that was tried
 	listening     context.Context    // ends all listening streams
 	stopListening context.CancelCauseFunc
 	responses     dueResponses // to modern requests
@@ -61,8 +61,8 @@ func NewServer(calls context.Context, handler http.Handler, log *slog.Logger) *h
 		Handler:     handler,
 		BaseContext: func(net.Listener) context.Context { return calls },
 		ReadTimeout: stallLimit, // net/http lifts it once the body is read
-		// Longer than any client's, since one that reuses a connection just as it closes
-		// cannot know whether its call ran.
+		// This is longer than any client's idle timeout, so that the client closes first. A client
+		// that reuses a connection just as we close it cannot know whether its call ran.
 		IdleTimeout: 15 * time.Minute,
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
@@ -91,8 +91,8 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// saysModern reports whether the headers choose the modern path. In a session, a version
-// that it has not agreed is an error.
+// saysModern reports whether the headers choose the modern path. A request with a session id never
+// does: in a session, a version other than the agreed one is an error.
 func saysModern(r *http.Request) bool {
 	return r.Header.Get(framing.HeaderSession) == "" && framing.IsModernVersion(r.Header.Get(framing.HeaderVersion))
 }

@@ -37,7 +37,7 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("mcp-bridge: the origin %q is not allowed; if you trust that page, name it with --allow-origin", origins[0]), http.StatusForbidden)
 		return
 	}
-	if opensOldTransport(r) { // which has no route, whatever its path and token
+	if opensOldTransport(r) { // we do not serve that transport, whatever the path and token
 		logRefusal(r, "a client of the old HTTP+SSE transport",
 			`set the client's transport to Streamable HTTP (often "type": "http") and its URL to the one that ends in /mcp, or have it run "mcp-bridge connect URL"`)
 	}
@@ -50,7 +50,8 @@ func opensOldTransport(r *http.Request) bool {
 		strings.Contains(r.Header.Get("Accept"), typeEvents)
 }
 
-// isOwnOrigin counts a page on another local port as foreign: it is another program.
+// isOwnOrigin reports whether an Origin header names this server. A page on another local port is
+// foreign, since it comes from another program.
 func isOwnOrigin(header string, host *url.URL) bool {
 	page, err := url.Parse(strings.ToLower(header))
 	if err != nil || page.Scheme != "http" && page.Scheme != "https" {

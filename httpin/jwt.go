@@ -22,8 +22,8 @@ import (
 const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
 
 const (
-	// go-oidc fetches the keys again when it meets a new one, but would keep a withdrawn
-	// one for as long as that does not happen.
+	// keysLife is how long the issuer's keys are cached. go-oidc fetches them again when it meets an
+	// unknown key, but until then would keep trusting a withdrawn one.
 	keysLife     = time.Hour
 	keysPause    = time.Second // between fetches, which any forged token can cause
 	verifiedLife = time.Minute
@@ -135,7 +135,7 @@ func (a *JWTAuth) currentKeys() oidc.KeySet {
 func (a *JWTAuth) verify(ctx context.Context, keys oidc.KeySet, token string) (bearer, error) {
 	signature := &signatureCheck{keys: keys}
 	jwt, err := oidc.NewVerifier(a.Issuer, signature, &oidc.Config{
-		SkipClientIDCheck: true, // it knows only one spelling of the audience
+		SkipClientIDCheck: true, // go-oidc takes only one spelling of the audience; see isResource
 		SupportedSigningAlgs: []string{
 			oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
 		},
@@ -163,8 +163,8 @@ func (a *JWTAuth) verify(ctx context.Context, keys oidc.KeySet, token string) (b
 	return bearer{subject: jwt.Subject, inScope: !lacksOne, expiry: jwt.Expiry}, nil
 }
 
-// isResource matches exactly, except that an origin may end in a slash: Python's and
-// JavaScript's URL types add one, so clients ask for their tokens that way.
+// isResource reports whether audience names this resource. The match is exact, except that a bare origin may
+// end in a slash: Python's and JavaScript's URL types add one, so clients ask for their tokens that way.
 func (a *JWTAuth) isResource(audience string) bool {
 	resource := a.Resource.String()
 	if a.Resource.Path == "" || a.Resource.Path == "/" {
@@ -198,7 +198,8 @@ func (s *signatureCheck) VerifySignature(ctx context.Context, token string) (pay
 	return payload, s.err
 }
 
-// explain tells an outage from a bad token: of the key set's errors, only a failed fetch has a cause.
+// explain returns errNoKeys if the keys could not be fetched, and otherwise err. Of the key set's
+// errors, only a failed fetch wraps a cause.
 func (s *signatureCheck) explain(err error) error {
 	if cause := errors.Unwrap(s.err); cause != nil {
 		return fmt.Errorf("%w: %.300q", errNoKeys, cause.Error())
@@ -206,7 +207,8 @@ func (s *signatureCheck) explain(err error) error {
 	return err
 }
 
-// A pacedTransport leaves keysPause between requests. A key set makes one at a time, for all who wait.
+// A pacedTransport leaves keysPause between requests. A key set makes one request at a time, and
+// shares it among all who wait.
 type pacedTransport struct {
 	next http.RoundTripper
 	mu   sync.Mutex

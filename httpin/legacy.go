@@ -12,8 +12,8 @@ import (
 // lastBatchVersion is the last revision whose clients may send batches.
 const lastBatchVersion = "2025-03-26"
 
-// serveSession serves a GET, a DELETE, or the POST of a batch or else of m. The request's
-// session counts as busy meanwhile.
+// serveSession serves a request within a session: a GET, a DELETE, or a POST. A POST holds batch if
+// that is not empty, and otherwise m. The session counts as busy meanwhile.
 func (e *Endpoint) serveSession(reply *stream, r *http.Request, m framing.Message, batch string) {
 	if r.Header.Get(framing.HeaderSession) == "" {
 		writeError(reply.w, http.StatusBadRequest, m.ID(), framing.Errorf(framing.CodeInvalidRequest,
@@ -147,7 +147,8 @@ func (p *posted) Notify(ctx context.Context, n framing.Message) error {
 	return p.conn.Notify(ctx, framing.TraceToMeta(n, p.request.Header))
 }
 
-// Tell sends what is about a request on that request's stream, while it can.
+// Tell sends a message about a request on that request's stream. If the stream cannot carry it, the
+// session's mailbox does.
 func (p *posted) Tell(m framing.Message) {
 	if !p.reply.offer(m) {
 		p.post(m)

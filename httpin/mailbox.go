@@ -8,8 +8,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A mailbox sends what belongs to no request on one of a session's open streams, and
-// keeps it while there is none.
+// A mailbox delivers the messages that belong to no request. It sends each on one of the session's
+// open streams, and queues it while there is none.
 type mailbox struct {
 	lock      sync.Mutex
 	calls     []*stream         // replies to POSTs
@@ -61,8 +61,9 @@ func (b *mailbox) post(m framing.Message) {
 	b.lock.Lock()
 	defer b.lock.Unlock()
 	first, second := b.listeners, b.calls
-	// A log most likely comes from a call, and on a call's stream it arrives before the
-	// result. A client may take a question there for that call's, so there must be just one.
+	// Listening streams are preferred, with two exceptions. A log most likely comes from a call, and
+	// on that call's stream it arrives before the result. A question or its cancellation goes on a
+	// call's stream if exactly one call is open, since a client may attribute it to that call.
 	if m.Method() == framing.Log || len(b.calls) == 1 && (m.IsRequest() || m.Method() == framing.Cancelled) {
 		first, second = second, first
 	}

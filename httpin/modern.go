@@ -21,7 +21,7 @@ func (e *Endpoint) postModern(reply *stream, r *http.Request, m framing.Message)
 		writeError(reply.w, status, m.ID(), err)
 		return
 	}
-	ctx := r.Context() // which ends when the client hangs up: that is how it cancels
+	ctx := r.Context() // a modern client cancels by hanging up, which ends this context
 	if m.IsListen() {
 		var release func()
 		ctx, release = e.listenOn(reply)
@@ -60,8 +60,9 @@ func (e *Endpoint) checkModern(reply *stream, r *http.Request, req framing.Messa
 	return http.StatusBadRequest, framing.CheckMirror(r.Header, req, &e.params)
 }
 
-// learnTools is for a client that listed the tools or events before this process started.
-// A server that is slow to list holds up no call for long: its Mcp-Param-* go unchecked.
+// learnTools lists the tools or events to learn their Mcp-Param-* headers, since a client may have
+// listed them before this process started. It waits at most listWithin; after that, the call's
+// Mcp-Param-* headers go unchecked.
 func (e *Endpoint) learnTools(caller context.Context, req framing.Message) {
 	waiting, giveUp := context.WithTimeout(caller, listWithin)
 	defer giveUp()
@@ -82,7 +83,7 @@ func (e *Endpoint) learnTools(caller context.Context, req framing.Message) {
 
 func statusOf(resp framing.Message, own error) int {
 	if own != nil && resp.Code() == framing.CodeInvalidRequest {
-		return http.StatusBadRequest // with this code, it is what makes a client fall back
+		return http.StatusBadRequest // this status with this code makes a client fall back
 	}
 	switch resp.Code() {
 	case framing.CodeMethodNotFound:

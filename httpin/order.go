@@ -44,7 +44,8 @@ func (d *dueResponses) claim() []dueResponse {
 	return slices.Clone(d.due)
 }
 
-// await returns when the response's handler has, which ends its request's context.
+// await waits until the response's handler has returned, which ends its request's context, or until
+// the deadline.
 func (d dueResponse) await() { wait.ClosedWithin(d.stream.request.Done(), time.Until(d.deadline)) }
 
 // Reached implements bridge.Caller for a modern request. A batch's responses go out together, and
@@ -59,7 +60,8 @@ func (s *stream) Reached(stage bridge.Stage) {
 // Reached implements bridge.Caller.
 func (p *posted) Reached(stage bridge.Stage) { p.reply.Reached(stage) }
 
-// flushIfAwaited is needed because net/http ends a request's context before its own last flush.
+// flushIfAwaited flushes the response if a listening stream waits for it. net/http ends the request's
+// context, which releases that stream, before it does its own last flush.
 func (s *stream) flushIfAwaited() {
 	if s.awaited.Load() {
 		_ = http.NewResponseController(s.w).Flush() // a client that has gone cannot be told

@@ -20,7 +20,8 @@ func withRefusalLog(ctx context.Context, log *slog.Logger) context.Context {
 	return context.WithValue(ctx, refusalLogKey{}, &refusalLog{log: log})
 }
 
-// logRefusal takes a constant cause. What the client sent belongs in details, as for slog.
+// logRefusal logs a refusal, once for each cause. cause must be a constant: what the client sent
+// belongs in details, which are key-value pairs as for slog.
 func logRefusal(r *http.Request, cause, hint string, details ...any) {
 	refusals, found := r.Context().Value(refusalLogKey{}).(*refusalLog)
 	if !found {

@@ -19,8 +19,8 @@ const maxSessions = 4096
 var errSessionEnded = framing.Errorf(framing.CodeUnavailable, "the session has ended; the call may have run")
 
 // A session is one legacy client's conversation, and that conversation's unsolicited Caller. It ends
-// at a DELETE, or to make room for another, and never with a process: after a 404 a host starts
-// over in silence.
+// at a DELETE, or to make room for another. It does not end when its process does, because a host that
+// gets a 404 starts a new session without telling anyone.
 type session struct {
 	endpoint     *Endpoint
 	id, identity string
@@ -41,7 +41,7 @@ type session struct {
 	absence    *time.Timer // nil while nothing can be waiting for the client
 }
 
-// openSession returns a session that has been entered.
+// openSession returns a new session that counts as busy. The caller must call leave.
 func (e *Endpoint) openSession(ctx context.Context) (*session, error) {
 	if err := e.makeRoom(); err != nil {
 		return nil, err
@@ -86,7 +86,8 @@ func (s *session) unusedSince() (_ time.Time, unused bool) {
 	return s.lastActive, s.busy == 0 && !s.conn.IsRunning()
 }
 
-// find returns the request's session, or nil. It does not show that another identity's exists.
+// find returns the request's session, or nil. A session of another identity is treated as if it did
+// not exist.
 func (e *Endpoint) find(r *http.Request) *session {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -24,8 +24,8 @@ var headerJSON = []string{typeJSON}
 // A stream is the reply to one HTTP request. It holds its headers until there is something
 // to say, so that a lone response can be plain JSON with a fitting status.
 //
-// A goroutine writes the queue while there is one, and the handler writes the response
-// after that goroutine has finished: the two never write together.
+// While the queue holds events, a goroutine writes them. The handler writes the response after that
+// goroutine has finished, so the two never write together.
 type stream struct {
 	bridge.Caller // Nobody, for Ask: a modern stream carries no requests
 
@@ -53,13 +53,13 @@ type stream struct {
 	queue   []event
 	backlog int  // bytes in the queue, or being written
 	pumping bool // a goroutine is writing the queue
-	closed  bool // to further messages
+	closed  bool // the stream takes no more messages
 }
 
 // An event is a message in a stream's queue.
 type event struct {
-	text  string        // which takes a tenth of a small Message's memory
-	after []dueResponse // that the server sent before it
+	text  string        // text takes a tenth of a small Message's memory
+	after []dueResponse // responses that the server sent earlier, which must be written first
 }
 
 func (e *Endpoint) newStream(w http.ResponseWriter, r *http.Request) *stream {
@@ -140,7 +140,8 @@ func (s *stream) take(written []event, first bool) []event {
 	return batch
 }
 
-// takeBatch stops short of an event that has to wait, so that those before it are written first.
+// takeBatch takes events from the queue. It stops before one that has to wait for a response, so that
+// the earlier events are written first.
 func (s *stream) takeBatch() (batch []event) {
 	for i, e := range s.queue {
 		if i > 0 && len(e.after) > 0 {
@@ -164,7 +165,8 @@ func (s *stream) fail(batch []event) {
 	}
 }
 
-// writeEvents notices a failure when it flushes: the response's buffer keeps the first error.
+// writeEvents writes batch, or a keep-alive if that is empty. It checks for errors only when it
+// flushes, since the response's buffer keeps the first error.
 func (s *stream) writeEvents(batch []event) error {
 	s.startEvents()
 	if len(batch) == 0 {
@@ -174,7 +176,7 @@ func (s *stream) writeEvents(batch []event) error {
 			response.await()
 		}
 	}
-	err := writePatiently(s.w, func(out io.Writer) {
+	err := writeBuffered(s.w, func(out io.Writer) {
 		for _, e := range batch {
 			_ = framing.WriteEvent(out, strings.NewReader(e.text))
 		}
@@ -217,7 +219,7 @@ func (s *stream) finish(status int, response io.WriterTo, size int) {
 		return
 	}
 	s.startEvents()
-	_ = writePatiently(s.w, func(out io.Writer) { _ = framing.WriteEvent(out, response) }) // a client that has gone cannot be told
+	_ = writeBuffered(s.w, func(out io.Writer) { _ = framing.WriteEvent(out, response) }) // a client that has gone cannot be told
 }
 
 // finishSilently ends the reply to a request that was cancelled, and so has no response.
@@ -236,7 +238,7 @@ func writeJSON(w http.ResponseWriter, status int, body io.WriterTo, size int) {
 	h["Content-Type"] = headerJSON
 	h["Content-Length"] = []string{strconv.Itoa(size)}
 	w.WriteHeader(status)
-	_ = writePatiently(w, func(out io.Writer) { _, _ = body.WriteTo(out) }) // a client that has gone cannot be told
+	_ = writeBuffered(w, func(out io.Writer) { _, _ = body.WriteTo(out) }) // a client that has gone cannot be told
 }
 
 func writeError(w http.ResponseWriter, status int, id framing.JSON, err error) {

@@ -12,8 +12,8 @@ import (
 
 // An Authenticator decides who is calling.
 type Authenticator interface {
-	// Authenticate returns the caller's identity, which is "" where all callers are one.
-	// If it reports false, it has written the refusal.
+	// Authenticate returns the caller's identity, or "" if callers are not told apart. If it reports
+	// false, it has written the refusal.
 	Authenticate(w http.ResponseWriter, r *http.Request) (identity string, ok bool)
 }
 
@@ -31,7 +31,8 @@ func Require(auth Authenticator, next http.Handler) http.Handler {
 	})
 }
 
-// Tokens are the secrets that admit a caller, as a bearer token or as X-API-Key. All callers are one.
+// Tokens are the secrets that admit a caller, as a bearer token or as X-API-Key. All callers share one
+// identity.
 type Tokens []string
 
 // TokenChallenge is the WWW-Authenticate of a request that has none of the Tokens.
@@ -48,10 +49,10 @@ func (t Tokens) Authenticate(w http.ResponseWriter, r *http.Request) (string, bo
 	return "", false
 }
 
-// logBadToken never quotes what was presented, which may be another server's secret.
+// logBadToken logs why a token was refused. It never quotes the token, which may be another server's secret.
 func logBadToken(r *http.Request) {
 	switch presented := cmp.Or(bearerToken(r), r.Header.Get("X-Api-Key")); {
-	case !strings.HasSuffix(strings.TrimSuffix(r.URL.Path, "/"), "/mcp"): // it gets 404, and may be looking for OAuth's documents
+	case !strings.HasSuffix(strings.TrimSuffix(r.URL.Path, "/"), "/mcp"): // not an endpoint: the client may be looking for OAuth's documents, and gets 404
 	case presented == "":
 		logRefusal(r, "a client that sent no token", `have it send "Authorization: Bearer TOKEN", with what "mcp-bridge token" prints`)
 	case strings.HasPrefix(presented, "$"):

@@ -13,10 +13,10 @@ const writePiece = 256 << 10
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
 
-// writePatiently gathers the pieces that write makes, and sends them to the client. write need
-// not check for errors: the buffer keeps the first, which is returned.
-func writePatiently(w http.ResponseWriter, write func(io.Writer)) error {
-	client := patientWriter{w}
+// writeBuffered gathers the pieces that write makes, and sends them to the client. write need not
+// check for errors: the buffer keeps the first, which is returned.
+func writeBuffered(w http.ResponseWriter, write func(io.Writer)) error {
+	client := deadlineWriter{w}
 	client.extend()
 	out := buffers.Get().(*bufio.Writer)
 	out.Reset(client)
@@ -27,15 +27,15 @@ func writePatiently(w http.ResponseWriter, write func(io.Writer)) error {
 	return err
 }
 
-// A patientWriter waits for a slow client as long as that keeps reading, and gives up on one
-// that has stopped.
-type patientWriter struct{ w http.ResponseWriter }
+// A deadlineWriter extends the write deadline as it goes. So it waits for a slow client as long as
+// that keeps reading, and gives up on one that has stopped.
+type deadlineWriter struct{ w http.ResponseWriter }
 
-func (p patientWriter) extend() {
+func (p deadlineWriter) extend() {
 	_ = http.NewResponseController(p.w).SetWriteDeadline(time.Now().Add(stallLimit)) // net/http supports it
 }
 
-func (p patientWriter) Write(text []byte) (written int, err error) {
+func (p deadlineWriter) Write(text []byte) (written int, err error) {
 	for written < len(text) && err == nil {
 		if len(text) >= 4<<10 {
 			p.extend()
