@@ -7,7 +7,7 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A Moment is a place in the order of events. Unlike a time, no two are the same.
+// A Moment is a position in the order of events in this process. Unlike times, no two Moments are equal.
 type Moment int64
 
 var lastMoment atomic.Int64
@@ -15,11 +15,11 @@ var lastMoment atomic.Int64
 // Now returns a Moment that is later than all before it.
 func Now() Moment { return Moment(lastMoment.Add(1)) }
 
-// An Arrival says when a client's request reached the bridge. The request may then wait in a queue,
-// a guard or a retry, and what the client learns meanwhile had no part in it.
+// An Arrival says when a client's request reached the bridge. The request may then wait in a queue, a
+// guard or a retry. Whatever the client learns meanwhile cannot have influenced the request.
 type Arrival struct {
 	At     Moment
-	Method string // the client's; a guard may make requests of its own under the same context
+	Method string // the method that the client sent; a guard may make other requests under the same context
 }
 
 type arrivalKey struct{}
@@ -37,7 +37,8 @@ func Backdate(ctx context.Context, to Moment) {
 	}
 }
 
-// ArrivalOf returns the arrival of the request that ctx belongs to. One of the bridge's own arrives now.
+// ArrivalOf returns the arrival of the request that ctx belongs to. A request that the bridge makes
+// for itself counts as arriving now.
 func ArrivalOf(ctx context.Context) Arrival {
 	if arrival, ok := ctx.Value(arrivalKey{}).(*Arrival); ok {
 		return *arrival

@@ -11,7 +11,7 @@ type answer struct {
 	err      error
 }
 
-// Ask is Caller.Ask, through send, which must not block.
+// Ask does the work of Caller.Ask. It sends the question through send, which must not block.
 func (c *ClientEnd) Ask(ctx context.Context, question framing.Message, send func(framing.Message)) Wait {
 	number, answered := c.lastQuestion.Add(1), make(chan answer, 1)
 	c.questions.Store(number, answered) // first, so that a Leave after the next line finds it

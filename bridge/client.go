@@ -21,7 +21,7 @@ type ClientEnd struct {
 
 	calls        inbound
 	questions    sync.Map              // number → chan answer; whoever takes a question out settles it
-	lastQuestion atomic.Int64          // its number
+	lastQuestion atomic.Int64          // the number of the latest question
 	left         atomic.Pointer[error] // why the client can answer no more; nil while it can
 }
 
@@ -33,8 +33,8 @@ type Route func(m framing.Message) (Peer, error)
 // that kept the message from the server or its response from us.
 type Job func() (framing.Message, error)
 
-// Accept does what must happen in the order of arrival, and returns the rest. For an
-// answer or a cancellation nothing is left, and it returns nil.
+// Accept does the part of a message's handling that must happen in the order of arrival, and returns
+// the rest as a Job. For an answer or a cancellation nothing is left, and it returns nil.
 func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, caller Caller) Job {
 	switch {
 	case m.IsResponse():
@@ -65,12 +65,13 @@ func (c *ClientEnd) Accept(ctx context.Context, m framing.Message, route Route, 
 	}
 	ctx, end := c.calls.begin(WithArrival(ctx, m), m)
 	return func() (framing.Message, error) {
-		// Its place and its id are free before the client can hear of it.
+		// The request's place in the Load and its id are freed before the client gets the response.
 		defer leave()
 		defer end()
 		resp, err := server.Call(ctx, m, caller)
 		if err != nil && ctx.Err() == nil && framing.CodeOf(err) == framing.CodeUnavailable {
-			// Many clients show only that the server failed. Any later lines quote what is on stderr already.
+			// Log the cause, since many clients show only that the server failed. One line is enough:
+			// any later lines quote what is on stderr already.
 			cause, _, _ := strings.Cut(err.Error(), "\n")
 			c.Log.Warn("a request failed", "method", m.Method(), "cause", cause)
 		}
@@ -88,8 +89,8 @@ func (c *ClientEnd) refuse(m framing.Message, err error) Job {
 	return func() (framing.Message, error) { return resp, err }
 }
 
-// AcceptBatch is Accept for a JSON-RPC batch. What it returns gives the array of responses,
-// or "" if there are none.
+// AcceptBatch is like Accept, for a JSON-RPC batch. The function that it returns runs the jobs, and
+// gives the array of responses, or "" if there are none.
 func (c *ClientEnd) AcceptBatch(ctx context.Context, batch string, route Route, caller Caller) func() framing.JSON {
 	var responses []framing.JSON
 	var jobs []Job
@@ -123,8 +124,8 @@ func runAll(jobs []Job) []framing.JSON {
 	return slices.DeleteFunc(responses, func(resp framing.JSON) bool { return resp == "" })
 }
 
-// Reject returns the error response for a bad message. A bad answer fails its question,
-// and its id is not used: it would read as the response to one of the client's own calls.
+// Reject returns the error response for a bad message. If the message was an answer, its question fails. The
+// error then has no id, since the client would take it for the response to one of its own calls.
 func (c *ClientEnd) Reject(bad *framing.BadMessage) framing.Message {
 	if !bad.Response {
 		return framing.NewError(bad.ID, bad)
@@ -136,7 +137,7 @@ func (c *ClientEnd) Reject(bad *framing.BadMessage) framing.Message {
 // End ends the client's open request id with cause.
 func (c *ClientEnd) End(id framing.JSON, cause error) { c.calls.end(id, cause) }
 
-// Leave is for a client that will send nothing more. It ends the listens, and fails the open
+// Leave notes that the client will send nothing more. It ends the listens, and fails the open
 // questions and all later ones with cause. Other calls may still finish.
 func (c *ClientEnd) Leave(cause error) {
 	c.calls.endListens(ErrShutdown)

@@ -25,7 +25,7 @@ type inboundRequest struct {
 	isListen bool
 }
 
-// begin returns the context of a request. Its end must be called.
+// begin registers a request, and returns its context. The caller must call end.
 func (in *inbound) begin(ctx context.Context, req framing.Message) (_ context.Context, end func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	id, self := req.ID().Canonical(), &inboundRequest{cancel, req.IsListen()}
@@ -60,7 +60,8 @@ func (in *inbound) cancel(n framing.Message) bool {
 	return in.end(n.Get("requestId"), cancelledBy{n})
 }
 
-// end leaves alone an id that fits several requests.
+// end cancels the open request with this id, and reports whether the id is in use. If several requests
+// share the id, it cancels none.
 func (in *inbound) end(id framing.JSON, cause error) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -83,7 +84,8 @@ func (in *inbound) endListens(cause error) {
 	}
 }
 
-// cancelledBy keeps the notification, so that its reason and any other fields cross.
+// cancelledBy is the cause of a cancellation. It keeps the notification, so that its reason and any
+// other fields are passed on.
 type cancelledBy struct{ notification framing.Message }
 
 func (cancelledBy) Error() string { return ErrCancelled.Error() }

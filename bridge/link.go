@@ -11,7 +11,7 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// LateAnswers is how long a cancelled request may still be heard from.
+// LateAnswers is how long after its cancellation a request's response is still recognised.
 const LateAnswers = 5 * time.Second
 
 // ownTokenPrefix starts the progress tokens that a Link makes up.
@@ -164,7 +164,8 @@ func (l *Link) abandon(x *Exchange, cause error) {
 	}
 }
 
-// take reports whether x was still open. If so, it is now the taker's to settle.
+// take removes x from the open exchanges, and reports whether it was there. If so, the caller must
+// settle it.
 func (l *Link) take(x *Exchange) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -194,7 +195,8 @@ func (l *Link) settle(x *Exchange, resp framing.Message, err error) {
 	close(x.done)
 }
 
-// numberOf accepts 7 also as "7" or 7.0, as servers in some languages return it.
+// numberOf returns the number in a response's id. It accepts 7 also as "7" or 7.0, as servers in some
+// languages return it.
 func numberOf(id framing.JSON) int64 {
 	return framing.JSON(strings.TrimSuffix(strings.Trim(string(id), `"`), ".0")).Int()
 }

@@ -8,8 +8,8 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// A LastingListen is a subscriptions/listen that is opened again when it ends, so that its caller
-// sees one unbroken stream. To listen twice does no harm, so it may be sent twice.
+// A LastingListen is a subscriptions/listen that is opened again when it ends, so that its caller sees
+// one unbroken stream. Unlike a call, a listen is safe to send twice.
 type LastingListen struct {
 	Request framing.Message
 	Send    func(ctx context.Context, req framing.Message, caller Caller) (framing.Message, error)

@@ -73,8 +73,8 @@ func (l *Load) Reserve(size int) (free func(), err error) {
 	return func() { l.subtract(&l.requested, size) }, nil
 }
 
-// Hold counts size bytes of response, until written is called. A response is never refused:
-// its call has run. What bounds them is that no more are read (pace.go).
+// Hold counts size bytes of response, until written is called. It never refuses, because the
+// response's call has already run. Memory is bounded by reading no more responses instead (pace.go).
 func (l *Load) Hold(size int) (written func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

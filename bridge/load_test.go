@@ -127,6 +127,6 @@ func TestStalledRepliesHoldUpNoOtherForLong(t *testing.T) {
 			go func() { _, _ = io.Copy(io.Discard, load.PaceReply(t.Context(), body, false)) }()
 			_, _ = server.Write(make([]byte, 2*largeMessage))
 		}
-		want(t, "wait", timeToRead(t, load, maxBorrowed+2*largeMessage), stalled)
+		want(t, "wait", timeToRead(t, load, maxBorrowed+2*largeMessage), stallTimeout)
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// Logged returns server with a debug line for each message, which holds no payload. If
-// log does not take debug lines, it returns server itself.
+// Logged wraps server to log a debug line, with no payload, for each message. If log does not take
+// debug lines, it returns server itself.
 func Logged(server Server, log *slog.Logger) Server {
 	if !log.Enabled(context.Background(), slog.LevelDebug) {
 		return server
@@ -54,13 +54,13 @@ func logRequest(log *slog.Logger, from, to string, req framing.Message) func(fra
 	start := time.Now()
 	log = log.With("method", req.Method(), "id", string(req.ID()))
 	if req.Method() == framing.CallTool {
-		log = log.With("tool", fmt.Sprintf("%.128s", req.Get("name").Text())) // the longest that MCP recommends
+		log = log.With("tool", fmt.Sprintf("%.128s", req.Get("name").Text())) // 128 is the longest name that MCP recommends
 	}
 	log.Debug("request", "from", from, "size", req.Len())
 	return func(resp framing.Message, err error) (framing.Message, error) {
 		switch took := time.Since(start); {
 		case err != nil:
-			log.Debug("no response", "code", framing.CodeOf(err), "took", took) // its text can quote a payload
+			log.Debug("no response", "code", framing.CodeOf(err), "took", took) // the error's text is left out, since it can quote a payload
 		case resp.IsError():
 			log.Debug("response", "from", to, "size", resp.Len(), "code", resp.Code(), "took", took)
 		default:

@@ -11,21 +11,22 @@ import (
 const (
 	largeMessage = 256 << 10
 
-	// A response that is half read is not yet counted, so these two bound them. Eight have a token,
-	// and are read to their end. Those eight may be slow, so the others can borrow some bytes
-	// between them before they have to wait for a token.
+	// A response counts against the Load only once it is read whole, so these two bound the responses that
+	// are being read. maxLargeReads of them hold a token each, and are read to their end. Those may be slow,
+	// so the others may read maxBorrowed bytes between them before they have to wait for a token.
 	maxLargeReads = 8
 	maxBorrowed   = 32 << 20
 
-	// stalled is how long a server may pause in a large message before another gets its turn.
-	stalled = time.Second
+	// stallTimeout is how long a server may pause in a large message before it loses its token.
+	stallTimeout = time.Second
 
-	// ownShare is what one process may still send while clients lag. They may all be another's.
+	// ownShare is how many bytes of large messages one process may still send while clients lag. The
+	// clients that lag may all be those of another process.
 	ownShare = 32 << 20
 )
 
-// PaceProcess returns a child's stdout as a reader that goes on with large messages only while
-// clients keep up, as the server would find with no bridge. ctx ends a wait. It must be closed.
+// PaceProcess wraps a child's stdout so that large messages are read only while clients keep up. The server
+// so feels the same backpressure as with no bridge. Cancelling ctx ends a wait. The reader must be closed.
 func (l *Load) PaceProcess(ctx context.Context, stdout io.Reader) io.ReadCloser {
 	return &pacedReader{ReadCloser: io.NopCloser(stdout), load: l, ctx: ctx, lines: true, share: ownShare}
 }
@@ -41,7 +42,7 @@ type pacedReader struct {
 	load     *Load
 	ctx      context.Context
 	lines    bool
-	share    int          // bytes of large messages that need no turn
+	share    int          // bytes of large messages that may be read without pacing
 	used     int          // of share, since clients last kept up
 	size     int          // of the current message so far
 	hasToken atomic.Bool  // of load.readers; a timer or Close may give it back
@@ -49,7 +50,7 @@ type pacedReader struct {
 }
 
 func (r *pacedReader) Read(p []byte) (int, error) {
-	// A message keeps its turn until the next Read or Close, since only by then is it counted.
+	// A message keeps its token until the next Read or Close, since only by then does the Load count it.
 	if r.size == 0 {
 		r.endMessage()
 	}
@@ -59,7 +60,7 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 		if err := r.awaitTurn(); err != nil {
 			return 0, err
 		}
-		defer time.AfterFunc(stalled, r.returnToken).Stop()
+		defer time.AfterFunc(stallTimeout, r.returnToken).Stop()
 	}
 	n, err := r.ReadCloser.Read(p)
 	r.size += n

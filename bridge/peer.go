@@ -33,8 +33,8 @@ type Caller interface {
 	// must be called, once.
 	Ask(ctx context.Context, question framing.Message) Wait
 
-	// Reached says how far the caller's request has got, at the moment when it does.
-	// Call returns in another goroutine, and so tells nothing of the order of events.
+	// Reached reports that the caller's request has got to stage, just as that happens. The return of
+	// Call cannot show the order of events, since it happens in another goroutine.
 	Reached(stage Stage)
 }
 
@@ -79,7 +79,7 @@ type Dial func(ctx context.Context, unsolicited Caller) (Conn, error)
 type Session interface {
 	Peer
 
-	// Listen says that the client holds a stream open for what belongs to no request, until stop is called.
+	// Listen notes that the client holds a stream open for unsolicited messages, until stop is called.
 	Listen() (stop func())
 
 	// IsRunning reports whether a process or a remote session stands behind it now.
@@ -193,7 +193,8 @@ func Unattended(ctx context.Context) context.Context {
 // IsUnattended reports whether ctx comes from Unattended.
 func IsUnattended(ctx context.Context) bool { return ctx.Value(unattendedKey{}) != nil }
 
-// OnBehalfOf returns life as the context of work that outlasts the request under ctx, but is done for its caller.
+// OnBehalfOf returns a context for work that is done for the request under ctx, but outlasts it. The
+// context ends with life, and has the request's identity and its Unattended mark.
 func OnBehalfOf(ctx, life context.Context) context.Context {
 	if IsUnattended(ctx) {
 		life = Unattended(life)

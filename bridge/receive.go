@@ -75,17 +75,17 @@ func refuseWith(err error) asker {
 	return func(context.Context, framing.Message) Wait { return Refuse(err) }
 }
 
-// answer puts a question to ask, and sends the server whatever comes of it.
+// answer passes the server's question to ask, and sends the answer or the error back to the server.
 func (l *Link) answer(question framing.Message, ask asker) {
 	switch open := l.questions.count(); {
-	case open >= 2*maxQuestions: // it does not even read our refusals
+	case open >= 2*maxQuestions: // the server is not even reading our refusals
 		return
 	case open >= maxQuestions:
 		ask = refuseWith(framing.Overloaded("%d requests to the client are open", maxQuestions))
 	}
 	ctx, end := l.questions.begin(l.life, question)
 	await := ask(ctx, question)
-	// The Link's life owns this goroutine: both of its waits end with that.
+	// This goroutine ends with the Link, since both of its waits do.
 	go func() {
 		defer end()
 		resp, err := await()

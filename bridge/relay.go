@@ -7,11 +7,11 @@ import (
 	"mcp-bridge/framing"
 )
 
-// maxEarly is how many notifications a Relay keeps for the Caller to come.
+// maxEarly is how many notifications a Relay keeps until a Caller is attached.
 const maxEarly = 64
 
-// A Relay is the unsolicited Caller of a conversation that starts before it is known whom it will
-// serve. Its zero value is ready.
+// A Relay is a Caller that forwards to another, which is attached later. It is the unsolicited Caller
+// of a conversation that starts before its client is known. Its zero value is ready.
 type Relay struct {
 	mu          sync.Mutex
 	unsolicited Caller

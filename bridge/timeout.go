@@ -21,7 +21,7 @@ type Timeouts struct {
 	Tools   []ToolTimeout // the first that matches applies as well
 }
 
-// A ToolTimeout is a limit on some tools that nothing extends: no progress, and no question.
+// A ToolTimeout is a fixed limit on calls to some tools. Neither progress nor a question extends it.
 type ToolTimeout struct {
 	Tools glob.Glob
 	Limit time.Duration
@@ -75,7 +75,8 @@ func (t *timed) callWithToolTimeout(ctx context.Context, req framing.Message, ca
 	return t.Peer.Call(ctx, req, caller)
 }
 
-// callWithin counts from a call's first request, across its retries.
+// callWithin makes a call with a time limit. The time counts from the call's first request, across its
+// retries.
 func (t *timed) callWithin(ctx context.Context, limit time.Duration, req framing.Message, caller Caller) (framing.Message, error) {
 	deadline := time.Now().Add(limit)
 	if req.IsRetry() {
@@ -126,7 +127,7 @@ func (t *timed) watchSilence(ctx context.Context, caller Caller) (_ context.Cont
 // An activity is a Caller that notes the server's signs of life.
 type activity struct {
 	Caller
-	questions atomic.Int64              // that are open; the server then waits for us
+	questions atomic.Int64              // open questions; while there are any, the server is waiting for us
 	last      atomic.Pointer[time.Time] // nil before the first sign
 }
 
@@ -149,7 +150,7 @@ func (a *activity) Tell(n framing.Message) {
 
 func (a *activity) Ask(ctx context.Context, question framing.Message) Wait {
 	await := a.Caller.Ask(ctx, question)
-	if question.Method() == framing.Ping { // which a server sends however stuck its tools are
+	if question.Method() == framing.Ping { // a ping is no sign of life: a server sends it even when its tools are stuck
 		return await
 	}
 	a.questions.Add(1)
