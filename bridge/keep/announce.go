@@ -1,7 +1,8 @@
 package keep
 
-// A new process may have other lists than the last. Hosts ignore word of that from a server that has
-// not promised it, so where such changes are to be expected, the bridge makes the promise itself.
+// A new process may have other lists than the last. Hosts ignore a list_changed notification from a
+// server that has not declared listChanged. So where such changes are to be expected, the bridge
+// declares that capability itself.
 
 import (
 	"cmp"
@@ -20,8 +21,8 @@ var errListenEnded = framing.Errorf(framing.CodeUnavailable, "the server ended t
 // announcesChanges is true under --watch and --lazy.
 func (k *Keeper) announcesChanges() bool { return k.Code != nil || k.isLazy() }
 
-// withPromises returns a response in which each list promises to announce its changes. Under --watch,
-// it also keeps a modern client from using a result after the code has changed.
+// withPromises edits a handshake's response to declare listChanged for every list. Under --watch it
+// also sets ttlMs to 0, so that a modern client does not reuse a result after the code has changed.
 func (k *Keeper) withPromises(req, resp framing.Message) framing.Message {
 	if !k.announcesChanges() || resp.IsError() {
 		return resp
@@ -55,14 +56,14 @@ func (ls *listeners) any() bool {
 	return false
 }
 
-// A listListen is a modern listen in which the bridge agrees to all the lists that were asked for.
-// It is the Caller that the server gets.
+// A listListen is a modern listen for which the bridge acknowledges all the lists that were asked for,
+// whether or not the server does. It is the Caller that the server gets.
 type listListen struct {
 	bridge.Caller
 	req             framing.Message
 	lists           []string
 	acknowledged    atomic.Bool
-	serverAnnounces atomic.Bool // it has agreed to something itself
+	serverAnnounces atomic.Bool // the server itself has agreed to announce something
 }
 
 func (l *listListen) acknowledge(agreed framing.Filter) {
@@ -82,9 +83,10 @@ func (l *listListen) Tell(n framing.Message) {
 	l.acknowledge(agreed)
 }
 
-// listenForLists keeps the promise to a modern client. The listen lasts as long as the process, even if
-// the server announces nothing. Its end is an error, so it is opened again, and that announces every list.
-// Under --lazy, a listen for lists alone wakes nothing, and outlasts a process that is stopped.
+// listenForLists serves a modern client's listen where the bridge has declared listChanged. The listen
+// lasts as long as the process, even if the server announces nothing. It then ends with an error, so
+// it is opened again, and that announces every list. Under --lazy, a listen for lists alone starts no
+// process, and stays open when one is stopped.
 func (c *Conversation) listenForLists(ctx context.Context, v *view, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
 	l := &listListen{Caller: caller, req: req, lists: framing.ParseFilter(req.Get("notifications")).Lists}
 	if len(l.lists) == 0 {
@@ -128,7 +130,7 @@ func (l *listListen) run(ctx context.Context, p *process) (framing.Message, erro
 	if err != nil || resp.IsError() && resp.Code() != framing.CodeMethodNotFound {
 		return resp, err
 	}
-	if l.serverAnnounces.Load() { // to hold it now would lose the server's own changes
+	if l.serverAnnounces.Load() { // holding the listen open now would lose the server's own changes
 		return framing.Message{}, errListenEnded
 	}
 	l.acknowledge(framing.Filter{})

@@ -7,11 +7,11 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A changedTool is a tool that is not as its client was shown it. A call that was made for the old
-// definition must not run.
+// A changedTool is a tool whose definition differs from the one that its client was shown. A call that
+// was made for the old definition must not run.
 type changedTool struct {
 	definition framing.JSON  // the new one; empty if the tool is gone
-	isLessSafe bool          // a host may approve calls by the old annotations, so only a new list will do
+	isLessSafe bool          // its annotations got less safe; a host approves calls by those, so it must list again
 	shownAt    bridge.Moment // when the client got the new definition; zero until then
 }
 
@@ -46,7 +46,8 @@ func (v *view) noteChanges(before, now []framing.JSON) {
 	}
 }
 
-// noteListing is for a page of tools that has been answered. A guard's own listing shows the client nothing.
+// noteListing notes which changed tools the client has now been shown, given a page of tools that has
+// been answered. A guard's own listing does not count, since the client does not see it.
 func (v *view) noteListing(ctx context.Context, page framing.Message) {
 	if v == nil || bridge.ArrivalOf(ctx).Method != framing.ListTools {
 		return

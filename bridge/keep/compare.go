@@ -14,8 +14,8 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// learn keeps the answer that p gave to a client. Only what a process says before it is used belongs in
-// a record, since a tool may well add others.
+// learn stores in v the answer that p gave to a client. Only what a process says before it is used
+// belongs in a record, since a tool call may add other tools.
 func (c *Conversation) learn(ctx context.Context, v *view, p *process, req, resp framing.Message) {
 	if v == nil || p.used.Load() {
 		return
@@ -47,8 +47,9 @@ func (v *view) isOpening(method string) bool {
 	return v.mayKeep(method)
 }
 
-// keepList keeps a list that is whole, or that the server does not have. A server with no tools yet may
-// announce them later, and nothing would wake it. So it counts as used, and stays.
+// keepList stores a complete list, or the error that the server has no such list. An empty list of
+// tools is not stored: the server may announce its tools later, and nothing would wake it to do so.
+// Its process counts as used instead, so that it keeps running.
 func keepList(v *view, p *process, method string, pages []framing.Message) {
 	switch {
 	case method == framing.ListTools && len(itemsOf(pages)) == 0:
@@ -61,7 +62,8 @@ func keepList(v *view, p *process, method string, pages []framing.Message) {
 	}
 }
 
-// listPages lists in the client's name. If the server answers with an error, that is the only page.
+// listPages fetches every page of a list from p, in the client's name. If the server answers with an
+// error, that is the only page.
 func listPages(ctx context.Context, v *view, p *process, method string) (pages []framing.Message, err error) {
 	list := framing.Catalogue(strings.TrimSuffix(method, "/list"))
 	_, err = list.ListAll(v.discover, func(req framing.Message) (framing.Message, error) {
@@ -86,8 +88,8 @@ func itemsOf(pages []framing.Message) (items []framing.JSON) {
 	return items
 }
 
-// compare lists again on p what v holds, once for each process, and announces the lists that differ.
-// It returns when the tools are done. No request needs to wait for the rest.
+// compare fetches from p the lists that v holds, and announces those that differ. It does so once for each
+// process. It returns when the tools have been compared; no request needs to wait for the other lists.
 func (c *Conversation) compare(caller context.Context, v *view, p *process) error {
 	if v == nil || v.checked.Load() == int64(p.id) {
 		return nil
@@ -102,7 +104,7 @@ func (c *Conversation) compare(caller context.Context, v *view, p *process) erro
 		}
 		v.checked.Store(int64(p.id))
 		c.follow(v, p.version)
-		_ = c.life.Go(func() { c.compareRest(ctx, v, p, isUnused) }) // which fails only if the conversation is closed
+		_ = c.life.Go(func() { c.compareRest(ctx, v, p, isUnused) }) // Go fails only if the conversation is closed
 		return true, nil
 	})
 	if err != nil {
@@ -111,7 +113,7 @@ func (c *Conversation) compare(caller context.Context, v *view, p *process) erro
 	return nil
 }
 
-// compareRest leaves in v what it cannot get anew.
+// compareRest compares everything but the tools. If it cannot fetch something, v keeps the old answer.
 func (c *Conversation) compareRest(ctx context.Context, v *view, p *process, isUnused bool) {
 	if p.greeting.IsResponse() {
 		v.keep(framing.Initialize, p.greeting)

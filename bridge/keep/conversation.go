@@ -25,7 +25,7 @@ var (
 // to no request goes to unsolicited. A process that may be legacy has to be dialled through gate.
 type Open func(ctx context.Context, unsolicited bridge.Caller, gate Gate) (bridge.Conn, error)
 
-// A Gate returns dial with calls to its process held back until that has the client's roots.
+// A Gate wraps dial so that calls to a new process wait until it has the client's roots.
 type Gate func(dial bridge.Dial) bridge.Dial
 
 // A Conversation passes messages to its current process, and starts one when there is none. It is
@@ -34,10 +34,10 @@ type Conversation struct {
 	keeper      *Keeper
 	open        Open
 	unsolicited bridge.Caller
-	client      *Client     // nil if each request names its own, through WithClient
+	client      *Client     // nil if each request names its client, through WithClient
 	life        *wait.Group // each process joins it, until that process is closed
 	setup       setup
-	roots       rootsHabit
+	roots       rootsHistory
 	listeners   listeners
 	woken       wait.Signal
 
@@ -46,12 +46,13 @@ type Conversation struct {
 	asleep   bool     // no process is needed: the last one was stopped, or under --lazy there has been none
 	activity activity
 
-	// slot is held from a process's start to its end, so that the next one waits. It guards the rest.
+	// slot is held from a process's start to its end, so that the next process waits. It also guards
+	// the fields below.
 	slot          chan struct{}
 	pauses        backoff.BackOff // between processes that fail in a row
 	startAt       time.Time       // no process starts before this
-	wasUsed       bool            // the last process had more than an opening
-	failedVersion *version        // of the code whose last process died before it answered a call
+	wasUsed       bool            // the last process was used: see isUse
+	failedVersion *version        // the version of the code whose last process died before it answered a call
 }
 
 // NewConversation returns a conversation for the identity in ctx, with no process yet. client is nil
@@ -66,7 +67,7 @@ func (k *Keeper) NewConversation(ctx context.Context, open Open, unsolicited bri
 // Close implements bridge.Session.
 func (c *Conversation) Close() { c.life.Close(errClosed) }
 
-// IsRunning implements bridge.Session. What is [Stateless] does not count, since its end loses nothing.
+// IsRunning implements bridge.Session. A [Stateless] connection does not count, since its end loses nothing.
 func (c *Conversation) IsRunning() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -155,7 +156,7 @@ func (c *Conversation) Notify(ctx context.Context, n framing.Message) error {
 	if c.takeAsleep(n) {
 		return nil
 	}
-	defer c.setup.record(n) // also if it fails: the next process must hear it
+	defer c.setup.record(n) // even if sending fails, since the next process must get it
 	return c.use(ctx, n, func(p *process) error {
 		p.noteUse(n)
 		return p.Notify(ctx, n)
@@ -176,16 +177,16 @@ func (c *Conversation) try(ctx context.Context, m framing.Message, send func(*pr
 	p := c.enter(ctx, m)
 	defer c.leave(p, m)
 	if err := p.await(ctx); err != nil {
-		return p.unattended && !bridge.IsUnattended(ctx), err // which may have failed for want of a sign-in
+		return p.unattended && !bridge.IsUnattended(ctx), err // an unattended start may have failed only because it could not sign in
 	}
 	if p.version.Err() != nil {
 		return true, errReplaced
 	}
-	err = send(p) // even if it has died since it started: its error says why
+	err = send(p) // even if p has died since it started: the error then says why
 	return endedFirst(p, err) && !isRefusal(err), err
 }
 
-// isRefusal reports whether err is a decision of ours, which no new process changes.
+// isRefusal reports whether err is the bridge's own refusal, which a new process would not change.
 func isRefusal(err error) bool {
 	return framing.CodeOf(err) == framing.CodeStateLost || framing.CodeOf(err) == framing.CodeToolChanged
 }

@@ -11,14 +11,15 @@ import (
 )
 
 const (
-	// quietEnough is how long a client that never had a listening stream must have been quiet, before
+	// giveWayAfter is how long a client that never had a listening stream must have been quiet, before
 	// its process gives way to a newcomer. Nothing else shows that such a client has gone.
-	quietEnough = 5 * time.Second
+	giveWayAfter = 5 * time.Second
 
-	// roomWithin is how long a newcomer waits for such a process. It allows for one that is still being set up.
-	roomWithin = quietEnough + time.Second
+	// roomWithin is how long a newcomer waits for a process to give way. The extra second allows for a
+	// process that is still being set up.
+	roomWithin = giveWayAfter + time.Second
 
-	// roomPoll is how often a newcomer that waits for such a process looks for other room.
+	// roomPoll is how often a waiting newcomer checks whether room has come free in another way.
 	roomPoll = 50 * time.Millisecond
 
 	never = time.Duration(math.MaxInt64)
@@ -26,21 +27,22 @@ const (
 
 // activity is what a conversation's clients are doing. The conversation's lock guards it.
 type activity struct {
-	calls     int  // open requests and notifications, but for listens
+	calls     int  // open requests and notifications, other than listens
 	listens   int  // open modern listens
 	streams   int  // a session's open listening streams
 	hadStream bool // the session has had one
 	lastUsed  time.Time
-	lastAsked time.Time // the same, but without pings and listens
+	lastAsked time.Time // like lastUsed, but pings and listens do not count
 }
 
-// count adds a message to those that are open, or with -1 takes it off. It needs the lock.
+// count adds m to the open messages if change is 1, and takes it off if change is -1. The caller holds
+// the lock.
 func (c *Conversation) count(m framing.Message, change int) {
 	a := &c.activity
 	switch {
 	case !m.IsListen():
 		a.calls += change
-	case !c.keeper.OneClient || isUse(m): // that the one client listens for lists is no news
+	case !c.keeper.OneClient || isUse(m): // a sole client always listens for lists, so that is no activity
 		a.listens += change
 	}
 	if change > 0 {
@@ -70,7 +72,7 @@ func (c *Conversation) Listen() (stop func()) {
 	defer c.mu.Unlock()
 	c.activity.streams++
 	c.activity.hadStream = true
-	if c.setup.hasSubscriptions() { // whose updates the client expects on this stream
+	if c.setup.hasSubscriptions() { // the client expects their updates on this stream
 		c.wake()
 		c.ensureProcess(false)
 	}
@@ -82,15 +84,17 @@ func (c *Conversation) Listen() (stop func()) {
 	}
 }
 
-// isListenedTo reports whether a legacy client would hear a new process, without making a request.
-// A modern client's listen is a request, and so starts one by itself.
+// isListenedTo reports whether a legacy client is waiting for the server's notifications, and so needs
+// a process even though it makes no request. A modern client's listen is a request, and so starts a
+// process by itself.
 func (c *Conversation) isListenedTo() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.setup.hasHandshake() && (c.keeper.OneClient || c.activity.streams > 0)
 }
 
-// isInUse reports whether the process must stay. Like all below that read activity, it needs the lock.
+// isInUse reports whether the process must keep running. The caller holds the lock, as for every
+// function below that reads activity without taking it.
 func (c *Conversation) isInUse() bool {
 	a := c.activity
 	if a.calls > 0 || a.listens > 0 || a.streams > 0 || c.keeper.OneClient && c.setup.hasSubscriptions() {
@@ -99,12 +103,13 @@ func (c *Conversation) isInUse() bool {
 	return c.current != nil && c.current.pending.isOpen() || c.keeper.IsNeeded != nil && c.keeper.IsNeeded()
 }
 
-// untilIdle returns how much longer the process may stay as it is; zero or less if it is idle.
+// untilIdle returns the time until the process becomes idle, if nothing happens meanwhile. It is zero
+// or less if the process is idle.
 func (c *Conversation) untilIdle() time.Duration {
 	return min(c.untilQuietTooLong(), c.untilUnusedTooLong())
 }
 
-// untilUnusedTooLong is for --lazy, where an opening alone is no reason to keep a process.
+// untilUnusedTooLong returns the time until --lazy stops a process that has had only a client's opening.
 func (c *Conversation) untilUnusedTooLong() time.Duration {
 	switch {
 	case !c.keeper.isLazy() || c.current == nil || c.current.used.Load():
@@ -115,8 +120,9 @@ func (c *Conversation) untilUnusedTooLong() time.Duration {
 	return unusedFor - time.Since(c.activity.lastAsked)
 }
 
-// untilQuietTooLong goes by Options.Idle. Hosts exit without ending their session, so a stream that has
-// closed is the only sign of that, and shortens the wait.
+// untilQuietTooLong returns the time until the process has been quiet for Options.Idle. If the client
+// has closed its stream, the shorter Options.Abandoned applies: hosts exit without ending their
+// session, and the closed stream is the only sign of that.
 func (c *Conversation) untilQuietTooLong() time.Duration {
 	limit := c.keeper.Idle
 	if c.activity.hadStream {
@@ -149,7 +155,7 @@ type candidate struct {
 	lastUsed  time.Time
 }
 
-// candidacy reports false for a process that never gives way.
+// candidacy returns c as a candidate, and reports whether its process may give way now.
 func (c *Conversation) candidacy() (candidate, bool) {
 	isRunning := c.current != nil && wait.IsClosed(c.current.ready) && !c.current.isOver()
 	return candidate{c, c.activity.hadStream, c.activity.lastUsed}, isRunning && !c.isInUse()
@@ -162,14 +168,14 @@ func (a candidate) goesBefore(b candidate) bool {
 	return a.lastUsed.Before(b.lastUsed)
 }
 
-// makeRoom stops the process that is first to give way, or waits a little for it to be quiet enough.
-// It reports false if none can give way by the deadline.
+// makeRoom stops the process that is first in line to give way. If that has not been quiet for long
+// enough, it waits a little instead. It reports false if no process can give way by the deadline.
 func (k *Keeper) makeRoom(ctx context.Context, deadline time.Time) (mayRetry bool) {
 	first, found := k.firstToGiveWay()
 	if !found {
 		return false
 	}
-	if quietAt := first.lastUsed.Add(quietEnough); !first.abandoned && time.Now().Before(quietAt) {
+	if quietAt := first.lastUsed.Add(giveWayAfter); !first.abandoned && time.Now().Before(quietAt) {
 		return time.Now().Before(deadline) && wait.Sleep(ctx, min(time.Until(quietAt), roomPoll)) == nil
 	}
 	stopped := first.stopIf(func() bool {

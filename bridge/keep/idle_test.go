@@ -81,7 +81,7 @@ func TestNewcomerWaitsUntilAClientWithNoStreamIsQuiet(t *testing.T) {
 		r.limit = 1
 		streamless, start := r.greet(), time.Now()
 		r.greet()
-		r.equal("the newcomer's wait", time.Since(start), quietEnough)
+		r.equal("the newcomer's wait", time.Since(start), giveWayAfter)
 		r.equal("the old process lives", streamless.first.isAlive(), false)
 	})
 }

@@ -35,7 +35,8 @@ type Options struct {
 	Idle time.Duration
 	// Abandoned takes the place of Idle once a session's client has closed its listening stream.
 	Abandoned time.Duration
-	// IsNeeded, if set, reports whether something besides its conversation keeps a process from being idle.
+	// IsNeeded, if set, reports whether something other than its conversation needs a process. That
+	// process then does not count as idle.
 	IsNeeded func() bool
 
 	Code    *Code   // nil without --watch

@@ -1,7 +1,8 @@
 package keep
 
-// Under --lazy a conversation begins asleep, and answers a client's opening from a Record. Any other
-// request wakes it, and meets a process that has been set up by the usual replay.
+// Under --lazy a conversation begins asleep, with no process. It answers a client's opening (the
+// handshake and the first lists) from a Record. Any other request wakes it: a process starts, and is
+// set up by the same replay as after a crash.
 
 import (
 	"context"
@@ -14,13 +15,14 @@ import (
 )
 
 const (
-	// unusedFor is how long a process may run that has had only an opening.
+	// unusedFor is how long a process is kept if it has had only an opening.
 	unusedFor = 30 * time.Second
 
-	// refreshAfter is the age at which a record is compared with the server, though nobody needs that yet.
+	// refreshAfter is the age at which a record is compared with the server, even if no request needs
+	// a process.
 	refreshAfter = 24 * time.Hour
 
-	// refreshDelay lets the client finish its opening first.
+	// refreshDelay is the wait before such a refresh, so that the client can finish its opening first.
 	refreshDelay = time.Second
 
 	// eraClient is the key of the record that holds the server's era, for all kinds of client.
@@ -36,7 +38,8 @@ func isHandshake(m framing.Message) bool {
 	return m.Method() == framing.Initialize || m.Method() == framing.Discover
 }
 
-// isUse reports whether m is more than what any client sends to any server at its start.
+// isUse reports whether m is real use of the server, and not part of the opening that any client sends
+// to any server.
 func isUse(m framing.Message) bool {
 	switch m.Method() {
 	case framing.Initialize, framing.Discover, framing.Initialized, framing.Ping, framing.SetLevel, framing.RootsChanged:
@@ -86,7 +89,8 @@ func (c *Conversation) viewFor(ctx context.Context, req framing.Message) *view {
 
 func (c *Conversation) loadView(ctx context.Context, req framing.Message) *view {
 	v := newView(c.keeper.Records, bridge.Identity(ctx), req)
-	// Code that does not build has no record. The request that this wakes gets the build's error.
+	// No record is loaded for code that does not build. The request then wakes the conversation, and
+	// gets the build's error.
 	if version, err := c.keeper.Code.awaitVersion(ctx); err == nil {
 		v.load()
 		c.follow(v, version)
@@ -99,7 +103,8 @@ func (c *Conversation) loadView(ctx context.Context, req framing.Message) *view 
 	return v
 }
 
-// follow says which code v describes. Under --watch, a client that listens hears what a save changes.
+// follow records which version of the code v describes. Under --watch, v is refreshed at the next save
+// if a client is listening, so that the client hears what changed.
 func (c *Conversation) follow(v *view, of *version) {
 	if v.version.Swap(of) == of {
 		return
@@ -120,7 +125,7 @@ func (c *Conversation) answerAsleep(v *view, req framing.Message) (resp framing.
 		return resp, false
 	case req.Method() == framing.Ping && !req.IsModern():
 		return framing.NewResult(req.ID(), "{}"), true
-	case v == nil, req.Method() == framing.SetLevel && c.current != nil: // a process that is starting would miss it
+	case v == nil, req.Method() == framing.SetLevel && c.current != nil: // a process that is starting would miss the new level
 		return resp, false
 	}
 	resp, ok = v.answer(req)
@@ -133,7 +138,8 @@ func (c *Conversation) answerAsleep(v *view, req framing.Message) (resp framing.
 	return resp, ok
 }
 
-// takeAsleep keeps a notification from waking the conversation, if the next process can do without it or gets it by replay.
+// takeAsleep accepts a notification without waking the conversation, and reports whether it could. It
+// can if the next process does not need the notification, or gets it by replay.
 func (c *Conversation) takeAsleep(n framing.Message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -169,7 +175,7 @@ func (c *Conversation) wake() {
 	}
 }
 
-// awaitWaking returns when the conversation is awake. If it has to wait for that, it calls asleep first.
+// awaitWaking waits until the conversation is awake. If it is asleep now, awaitWaking first calls asleep.
 func (c *Conversation) awaitWaking(ctx context.Context, asleep func()) error {
 	woken := c.woken.Next()
 	if !c.isAsleep() {
@@ -181,14 +187,16 @@ func (c *Conversation) awaitWaking(ctx context.Context, asleep func()) error {
 	return wait.For(ctx, woken.Done())
 }
 
-// sleepAgain is for a process that has ended before it was used. Nobody needs another one yet.
+// sleepAgain puts the conversation back to sleep after a process has ended unused, since nobody needs
+// another one yet.
 func (c *Conversation) sleepAgain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.asleep = c.asleep || c.current == nil
 }
 
-// dropRecords is for a server that does not start, so that the next window shows that at once.
+// dropRecords deletes the records of a server that failed to start. The next client then starts the
+// server at once, and sees the failure.
 func (c *Conversation) dropRecords(p *process) {
 	isServersFault := c.life.Err() == nil && framing.CodeOf(p.err) != framing.CodeOverloaded
 	if c.keeper.isLazy() && isServersFault && !p.unattended {

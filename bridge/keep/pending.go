@@ -31,7 +31,8 @@ func (p *pending) isOpen() bool {
 	return len(p.expires) > 0 || p.questions.Load() > 0
 }
 
-// follow reads a request with its response, or a notification given twice.
+// follow notes the retries and tasks that a request and its response begin or end. For a notification,
+// pass it as both arguments.
 func (p *pending) follow(req, resp framing.Message) {
 	if state := req.Get("requestState"); state.IsSet() {
 		p.end(retryKey(state))
@@ -81,8 +82,8 @@ func (p *pending) end(key bounded.Key) {
 	delete(p.expires, key)
 }
 
-// watch returns unsolicited, with p following the questions and the news of tasks that it gets.
-// answered is called when a question has ended.
+// watch wraps unsolicited so that p sees the questions and the notifications about tasks that go to
+// it. answered is called when a question has ended.
 func (p *pending) watch(unsolicited bridge.Caller, answered func()) bridge.Caller {
 	return pendingWatch{unsolicited, p, answered}
 }

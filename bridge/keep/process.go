@@ -12,25 +12,26 @@ import (
 )
 
 const (
-	longestPause = 2500 * time.Millisecond // before a restart that a caller waits for
-	lossGrace    = time.Second             // for the calls on a lost process to learn whether they ran
-	reloadGrace  = 3 * time.Second         // for open calls to finish on the old code
+	longestPause = 2500 * time.Millisecond // the longest pause before a restart that a caller waits for
+	lossGrace    = time.Second             // how long the calls on a lost process get to learn whether they ran
+	reloadGrace  = 3 * time.Second         // how long open calls get to finish on the old code
 )
 
-// A process is one of a conversation's processes, from the moment that it is called for.
+// A process is one of a conversation's processes. It exists from the time that it is asked for, before
+// it has started.
 type process struct {
 	id         bridge.Moment
 	unattended bool // it was started only to refresh a record
 
-	messages sync.WaitGroup // all that are open on it; added to only while it is current
-	calls    sync.WaitGroup // those of them that are no listens
+	messages sync.WaitGroup // the messages open on it; added to only while it is current
+	calls    sync.WaitGroup // the open messages other than listens
 	pending  pending
 	worked   atomic.Bool   // it has answered more than a handshake
 	used     atomic.Bool   // it has been sent more than an opening
 	stopped  atomic.Bool   // we stopped it, because it was not needed
 	awaited  chan struct{} // woken by a caller that waits for it to start
 
-	ready chan struct{} // closed once the rest is set
+	ready chan struct{} // closed once the fields below are set
 	bridge.Conn
 	err      error // why it did not start
 	unbuilt  bool  // its code failed to build, which only a change can cure
@@ -101,7 +102,8 @@ func (c *Conversation) run(p *process) {
 	}
 }
 
-// restart starts a process that no message waits for, unless the client has gone quiet for good.
+// restart starts a process although no message waits for one. It does not if the conversation is
+// closed, asleep or idle.
 func (c *Conversation) restart() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -110,7 +112,7 @@ func (c *Conversation) restart() {
 	}
 }
 
-// start gives up if the code changes meanwhile.
+// start starts p and replays the client's setup to it. It gives up if the code changes meanwhile.
 func (c *Conversation) start(p *process) (err error) {
 	p.version, err = c.keeper.Code.awaitVersion(c.life)
 	if err != nil {
@@ -158,7 +160,8 @@ func (c *Conversation) openAndReplay(ctx context.Context, p *process) (bridge.Co
 	}
 }
 
-// noteFailure delays the next start from the second failure on, so that a crash loop burns no CPU.
+// noteFailure notes that a process failed. From the second failure of one version on, it delays the
+// next start, so that a crash loop burns no CPU.
 func (c *Conversation) noteFailure(of *version) {
 	if c.failedVersion != of {
 		c.failedVersion, c.startAt, c.pauses = of, time.Time{}, wait.NewBackOff(longestPause)
@@ -241,7 +244,7 @@ func (c *Conversation) stopIf(isUnneeded func() bool) (stopped bool) {
 	return stopped
 }
 
-// retire gives p no new messages.
+// retire marks p's state as ended, and makes sure that p gets no new messages.
 func (c *Conversation) retire(p *process) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// readOnlyTools are those that the server's lists have marked read-only. They outlast a
-// conversation, since a client does not list again when one is replaced unseen.
+// readOnlyTools are the tools that the server's lists have marked read-only. They are kept across
+// conversations, since a client does not list again when its conversation is replaced without its knowledge.
 type readOnlyTools struct {
 	mu    sync.Mutex
 	names map[string]bool
@@ -23,7 +23,7 @@ func (t *readOnlyTools) has(name string) bool {
 func (t *readOnlyTools) learn(tools framing.JSON) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.names) == 0 && !strings.Contains(string(tools), "readOnlyHint") { // which spares a long list the scan
+	if len(t.names) == 0 && !strings.Contains(string(tools), "readOnlyHint") { // skip the scan of a long list that has no hints
 		return
 	}
 	for tool := range tools.Items() {

@@ -2,7 +2,7 @@ package keep
 
 import "time"
 
-// A Record is what a server said to one kind of client, when it last opened.
+// A Record holds a server's answers to the last opening of one kind of client: its handshake and its lists.
 type Record struct {
 	Saved time.Time
 

@@ -18,8 +18,8 @@ type Watcher interface {
 	Look()
 
 	// Version waits until a save is complete and any build is over. It returns a context that ends
-	// at the next change, and the error of a build that failed. The context has a cause of its own if
-	// the change was made earlier, and perhaps by the server.
+	// at the next change, and the error of a build that failed. If the Watcher had put that change
+	// off, because the server may have made it, the context's cause is not context.Canceled.
 	Version(ctx context.Context) (context.Context, error)
 }
 
@@ -27,17 +27,17 @@ type Watcher interface {
 // never changes.
 type Code struct {
 	watcher   Watcher
-	toolCalls atomic.Int64 // that are open, on any process
+	toolCalls atomic.Int64 // the tool calls that are open, on any process
 
 	mu       sync.Mutex
 	latest   *version
 	onChange []func()
 }
 
-// A version is the code between two changes. It is a context that ends at the second.
+// A version is the server's code between two changes. It is also a context, which ends at the next change.
 type version struct {
 	context.Context
-	watched  context.Context // the Watcher's, which ends a little earlier
+	watched  context.Context // the Watcher's context, which ends a little earlier
 	end      func()          // runs onChange first; may be called again
 	byServer atomic.Bool     // the server may have made the change, as when a tool call was open
 }
@@ -49,7 +49,7 @@ func (v *version) wasEditedByUser() bool { return v.Err() != nil && !v.byServer.
 // NewCode returns the Code that watcher follows.
 func NewCode(watcher Watcher) *Code { return &Code{watcher: watcher} }
 
-// OnChange has forget called at each change, before any request can meet the new code.
+// OnChange registers forget to be called at each change, before any request can reach the new code.
 func (c *Code) OnChange(forget func()) {
 	if c == nil {
 		return
@@ -75,7 +75,7 @@ func (c *Code) awaitVersion(ctx context.Context) (*version, error) {
 		return c.latest, err
 	}
 	v := c.newVersion(watched)
-	if watched.Err() == nil { // otherwise a later one may be known already
+	if watched.Err() == nil { // otherwise a later version may be known already
 		c.latest = v
 	}
 	return v, err
@@ -113,8 +113,8 @@ func (c *Code) look() {
 	c.noticeChange()
 }
 
-// Wrap returns server with a look at the code before each request, so that none meets old code,
-// and after each tool call, to catch the files that it wrote. It must stand in front of the guards.
+// Wrap returns server with a check for changed code before each request, so that none reaches old code, and
+// after each tool call, to catch the files that the tool wrote. It must stand in front of the guards.
 func (c *Code) Wrap(server bridge.Server) bridge.Server {
 	if c == nil {
 		return server

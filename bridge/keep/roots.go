@@ -16,20 +16,20 @@ const (
 	// official "everything" server takes 350 ms.
 	rootsAskedWithin = 2 * time.Second
 
-	// rootsAppliedWithin is how long a server may take to apply the answer. It does not say when it
-	// has, and it answers a ping meanwhile.
+	// rootsAppliedWithin is how long a server may take to apply the client's roots. It has to be a
+	// fixed wait: the server does not say when it is done, and it answers a ping meanwhile.
 	rootsAppliedWithin = 100 * time.Millisecond
 )
 
 var errEndedBeforeRoots = framing.Errorf(framing.CodeUnavailable, "the server ended before it had the client's roots").WithOutcome(framing.NotRun)
 
-// A rootsHabit is whether a conversation's processes ask for roots when they start.
-type rootsHabit struct {
+// A rootsHistory records whether a conversation's processes ask for roots when they start.
+type rootsHistory struct {
 	asks atomic.Bool
-	view atomic.Pointer[view] // under --lazy, the latest client's, which keeps the habit for later runs
+	view atomic.Pointer[view] // under --lazy, the latest client's view, which stores asks for later runs
 }
 
-func (h *rootsHabit) note(asks bool) {
+func (h *rootsHistory) note(asks bool) {
 	h.asks.Store(asks)
 	if v := h.view.Load(); v != nil {
 		v.noteRoots(asks)
@@ -40,21 +40,21 @@ func (h *rootsHabit) note(asks bool) {
 // holds calls back until this one has them too. A file server would otherwise serve those calls
 // from the folders on its command line, which may be wider.
 type rootsGate struct {
-	bridge.Caller // the conversation's
+	bridge.Caller // the conversation's unsolicited Caller
 	server        bridge.Conn
-	habit         *rootsHabit
+	history       *rootsHistory
 
 	offered   atomic.Bool // the handshake has declared roots
 	closed    atomic.Bool // the handshake is over, and roots are expected
 	asked     atomic.Bool
-	isLate    atomic.Bool // the time for asking is over
+	isLate    atomic.Bool // rootsAskedWithin has passed
 	openCalls atomic.Int64
 	opened    chan struct{}
 	open      func() // closes opened; may be called again
 }
 
-func newRootsGate(habit *rootsHabit) *rootsGate {
-	g := &rootsGate{habit: habit, opened: make(chan struct{})}
+func newRootsGate(history *rootsHistory) *rootsGate {
+	g := &rootsGate{history: history, opened: make(chan struct{})}
 	g.open = sync.OnceFunc(func() { close(g.opened) })
 	return g
 }
@@ -86,8 +86,9 @@ func (g *rootsGate) await(ctx context.Context) error {
 	}
 }
 
-// Call implements bridge.Peer. Only a request that may ask is held here: for a modern client, such a
-// request has to carry the question. A legacy client's other requests wait for the replay.
+// Call implements bridge.Peer. It holds back only a request that may lead to a question, because for a
+// modern client such a request has to carry the question about roots. A legacy client's other requests
+// wait for the replay.
 func (g *rootsGate) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	if req.Method() == framing.Initialize {
 		g.offered.Store(req.Get("capabilities", "roots").IsSet())
@@ -106,7 +107,7 @@ func (g *rootsGate) Call(ctx context.Context, req framing.Message, caller bridge
 // Notify implements bridge.Peer.
 func (g *rootsGate) Notify(ctx context.Context, n framing.Message) error {
 	if n.Method() == framing.Initialized && g.offered.Load() {
-		g.closed.Store(g.habit.asks.Load())
+		g.closed.Store(g.history.asks.Load())
 		time.AfterFunc(rootsAskedWithin, g.giveUp)
 	}
 	return g.server.Notify(ctx, n)
@@ -116,7 +117,7 @@ func (g *rootsGate) Notify(ctx context.Context, n framing.Message) error {
 func (g *rootsGate) giveUp() {
 	g.isLate.Store(true)
 	if !g.asked.Load() && !wait.IsClosed(g.server.Done()) {
-		g.habit.note(false)
+		g.history.note(false)
 		g.open()
 	}
 }
@@ -132,11 +133,11 @@ func (g *rootsGate) Ask(ctx context.Context, question framing.Message) bridge.Wa
 	return func() (framing.Message, error) {
 		answer, err := await()
 		if err != nil && g.closed.Load() && !wait.IsClosed(g.opened) {
-			g.server.Close() // it will never have the roots that the last one had
+			g.server.Close() // this process will never get the roots that the last one had
 			return answer, err
 		}
 		if err == nil {
-			g.habit.note(!answer.IsError())
+			g.history.note(!answer.IsError())
 		}
 		time.AfterFunc(rootsAppliedWithin, g.open)
 		return answer, err

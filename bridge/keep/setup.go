@@ -96,7 +96,7 @@ func (c *Conversation) replay(ctx context.Context, conn bridge.Conn, roots *root
 	if err != nil {
 		return greeting, framing.Errorf(framing.CodeUnavailable, "start a new conversation with the server: %w", err)
 	}
-	if c.keeper.isLazy() && !c.wasUsed { // the client has the lists of its record, which are compared instead
+	if c.keeper.isLazy() && !c.wasUsed { // the client's lists are from the record, and compare checks them
 		return greeting, nil
 	}
 	promised := c.keeper.withPromises(messages[0], greeting)
@@ -115,7 +115,7 @@ func sendSetup(ctx context.Context, conn bridge.Conn, messages []framing.Message
 		case m.IsRequest():
 			_, err = conn.Call(ctx, m, bridge.Nobody)
 			if !wait.IsClosed(conn.Done()) && ctx.Err() == nil && framing.CodeOf(err) != framing.CodeUnavailable {
-				err = nil // the new process may not have the resource, which is no reason to do without the process
+				err = nil // the new process may lack a subscribed resource, and is usable all the same
 			}
 		default:
 			err = conn.Notify(ctx, m)

@@ -11,7 +11,7 @@ import (
 )
 
 // A Spare is a process that belongs to no conversation yet. Every process begins as one. The Keeper
-// holds on to one at most: that which was started ahead of its client, or which has only been probed.
+// holds at most one: a process that was started ahead of its client, or that has only been probed.
 type Spare struct {
 	bridge.Conn
 	relay   bridge.Relay

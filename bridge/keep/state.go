@@ -1,8 +1,9 @@
 package keep
 
-// This file is the one place that decides about lost state, for every command, era and guard.
-// "Use staging", a crash, and then "drop table" would drop the wrong table. So a request runs only
-// on the state that its client knew of when the request arrived.
+// This file is the one place that decides about lost state, for every command, era and guard. Suppose
+// that a client calls "use staging", the server crashes, and the client calls "drop table": the new
+// process would drop the wrong table. So a request runs only on the state that its client knew of when
+// the request arrived.
 
 import (
 	"context"
@@ -15,8 +16,9 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// refusalDelay is how long the first tool call after a loss waits for its refusal. Calls that were
-// sent along with it arrive meanwhile, and are refused too: their client could not know either.
+// refusalDelay is how long the refusal of the first tool call after a loss is held back. Calls that
+// were sent along with it arrive meanwhile and are refused too, since the client did not know of the
+// loss when it sent them.
 const refusalDelay = 250 * time.Millisecond
 
 const lostState = "the server lost its state, because its process or session ended, "
@@ -36,10 +38,10 @@ type state struct {
 	changes  atomic.Int64 // calls that may have run, of tools not known to be read-only
 	answered atomic.Bool  // until its process has answered anything, no client can rely on it
 	ended    atomic.Bool
-	wasBusy  atomic.Bool // it ended with a task or a question open, so a change to the code may have been its own
+	wasBusy  atomic.Bool // it ended with a task or a question open, so the server itself may have changed the code
 }
 
-// Stateless marks conn as one whose end loses nothing, such as the way to a modern remote.
+// Stateless marks conn as one whose end loses nothing, such as a connection to a modern remote.
 func Stateless(conn bridge.Conn) bridge.Conn { return statelessConn{conn} }
 
 type statelessConn struct{ bridge.Conn }
@@ -51,7 +53,8 @@ func newState(conn bridge.Conn, of *version) *state {
 	return &state{version: of}
 }
 
-// matters reports whether a client must be told if s is gone. A user who saves a file expects a restart.
+// matters reports whether a client must be told that s is gone. It must if a tool may have changed s,
+// unless the user ended the process by saving a file, and so expects a restart.
 func (s *state) matters() bool {
 	return s != nil && s.changes.Load() > 0 && s.answered.Load() && (s.wasBusy.Load() || !s.version.wasEditedByUser())
 }
@@ -88,8 +91,8 @@ type Client struct {
 
 type clientKey struct{}
 
-// WithClient says whose requests are made under ctx, in a conversation that several clients share.
-// The first that is named counts, since it comes from the place that can tell clients apart best.
+// WithClient says which client makes the requests under ctx, in a conversation that several clients share.
+// If ctx already names a client, that one is kept, since the outermost layer can tell clients apart best.
 func WithClient(ctx context.Context, client *Client) context.Context {
 	if ctx.Value(clientKey{}) != nil {
 		return ctx
@@ -110,7 +113,7 @@ type stateCheck struct {
 	client   *Client // nil if the request does not depend on state
 	arrived  bridge.Moment
 	readOnly *readOnlyTools
-	lost     *state // what the client has to be told of, if the request was refused for that
+	lost     *state // the state whose loss the client must be told of, if the request was refused for that
 }
 
 func (c *Conversation) stateCheck(ctx context.Context, req framing.Message) stateCheck {
@@ -120,7 +123,8 @@ func (c *Conversation) stateCheck(ctx context.Context, req framing.Message) stat
 	return stateCheck{req: req, client: c.clientOf(ctx), arrived: bridge.ArrivalOf(ctx).At, readOnly: &c.keeper.readOnly}
 }
 
-// beforeStart refuses what could run on no new process, so that the refusal need not wait for one.
+// beforeStart refuses a request that could not run on any new process, so that the refusal need not
+// wait for one to start.
 func (s *stateCheck) beforeStart() error {
 	if s.client == nil {
 		return nil
@@ -130,7 +134,7 @@ func (s *stateCheck) beforeStart() error {
 	return s.compare(s.client.lastKnown.hasEnded())
 }
 
-// run makes one attempt on the process that has the state current, or fails with errStateLost.
+// run makes one attempt on the process whose state is current, or fails with errStateLost.
 func (s *stateCheck) run(current *state, attempt func() (framing.Message, error)) (framing.Message, error) {
 	if s.client == nil {
 		return attempt()
@@ -164,7 +168,9 @@ func (s *stateCheck) admit(current *state) error {
 	return nil
 }
 
-// compare needs the client's lock. isGone says that the request cannot run on the client's last known state.
+// compare returns errStateLost if the request arrived before its client was told of a loss, or if the
+// client has yet to be told of one. isGone says that the request cannot run on the client's last known
+// state. The caller holds the client's lock.
 func (s *stateCheck) compare(isGone bool) error {
 	switch known := s.client.lastKnown; {
 	case s.arrived < s.client.toldAt:

@@ -19,7 +19,7 @@ const openingLasts = 10 * time.Second
 type view struct {
 	records  Records
 	key      string          // in records
-	discover framing.Message // in a modern client's name; the zero Message for a legacy client
+	discover framing.Message // server/discover in a modern client's name; the zero Message for a legacy client
 	version  atomic.Pointer[version]
 
 	checking singleflight.Group
@@ -30,7 +30,7 @@ type view struct {
 	saved        time.Time
 	ignoresRoots bool
 	openedAt     time.Time
-	listed       []string // the lists of resources that this opening has had
+	listed       []string // the lists of resources that were already answered in this opening
 	refreshing   bool
 	changed      map[string]*changedTool
 }
@@ -42,7 +42,7 @@ func newView(records Records, identity string, req framing.Message) *view {
 	if req.IsModern() {
 		info, revision, capabilities = req.Meta(framing.MetaClient), req.Meta(framing.MetaVersion), req.Meta(framing.MetaCapabilities)
 		v.discover = framing.NewDiscover(info.Clone(), capabilities.Clone()).WithMeta(framing.MetaVersion, revision.Clone())
-		capabilities = framing.WithoutTasks(capabilities.Or("{}")) // which some clients declare on only some requests
+		capabilities = framing.WithoutTasks(capabilities.Or("{}")) // some clients declare tasks on only some requests
 	}
 	v.key = string(framing.Array(framing.Quote(identity), info.Get("name").Or("null"), revision.Or("null"), capabilities.Or("{}")).Canonical())
 	return v
@@ -70,7 +70,7 @@ func parsePages(texts []string) (pages []framing.Message) {
 	return pages
 }
 
-// save needs the lock.
+// save stores the view as its record. The caller holds the lock.
 func (v *view) save() {
 	v.saved, v.refreshing = time.Now(), false
 	record := Record{Saved: v.saved, IgnoresRoots: v.ignoresRoots, Answers: map[string][]string{}}
@@ -102,7 +102,8 @@ func (v *view) kept(method string) []framing.Message {
 	return v.answers[method]
 }
 
-// isOld needs the lock. A time in the future comes from a clock that was wrong.
+// isOld reports whether the record is due for a refresh. A time far in the future counts too, since it
+// comes from a clock that was wrong. The caller holds the lock.
 func (v *view) isOld() bool { return time.Since(v.saved).Abs() > refreshAfter }
 
 // claimRefresh reports true once, if the record is due to be compared with the server.
@@ -159,7 +160,8 @@ func (v *view) page(req framing.Message, pages []framing.Message) (page framing.
 	return pages[next], true
 }
 
-// isPlainList reports whether req has no parameter that could make its list another than the kept one.
+// isPlainList reports whether req has no parameters but a cursor and _meta. Any other could make its
+// list differ from the stored one.
 func isPlainList(req framing.Message) bool {
 	return req.Get().Or("{}").With("cursor", "").With("_meta", "").Canonical() == "{}"
 }
@@ -168,14 +170,15 @@ func listsResources(method string) bool {
 	return method == framing.ListResources || method == framing.ListTemplates
 }
 
-// mayKeep reports whether a list may be answered from the record now, or go into it. Resources are
-// data, which changes, so their lists may only in the client's opening, and once. It needs the lock.
+// mayKeep reports whether a list may be answered from the record now, or stored in it. Resources are
+// data, which changes, so their lists qualify only during the client's opening, and only once. The
+// caller holds the lock.
 func (v *view) mayKeep(method string) bool {
 	return !listsResources(method) || time.Since(v.openedAt) < openingLasts && !slices.Contains(v.listed, method)
 }
 
-// expectsRoots reports whether a process that wakes should be expected to ask for roots. It is, unless
-// the last one ran long enough to show otherwise.
+// expectsRoots reports whether the next process should be expected to ask for roots. It should, unless
+// the last one ran long enough to show that it does not.
 func (v *view) expectsRoots() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
