@@ -31,7 +31,8 @@ type clientListen struct {
 	stream bridge.Relay // holds back what comes before the acknowledgement
 }
 
-// listen lasts as long as the process. It is then opened again on the next.
+// listen serves a modern listen for as long as the process lasts. The listen is then opened again on
+// the next process.
 func (f *modernFace) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	if !req.Get("notifications").IsObject() {
 		return framing.Message{}, framing.Errorf(framing.CodeInvalidParams, `subscriptions/listen needs a "notifications" object`)
@@ -123,7 +124,7 @@ func (ls *clientListens) tell(n framing.Message) {
 	}
 }
 
-// covers allows for an update to a sub-resource of the one that was subscribed to.
+// covers reports whether uri is parent or a sub-resource of it. A server may send updates for either.
 func covers(parent, uri string) bool {
 	rest, ok := strings.CutPrefix(uri, strings.TrimSuffix(parent, "/"))
 	return ok && (rest == "" || rest[0] == '/' || rest[0] == '#')

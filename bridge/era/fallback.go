@@ -8,19 +8,20 @@ import (
 	"mcp-bridge/framing"
 )
 
-// fallBackWithin is how long a refused client has to send initialize, before the log speaks up.
+// fallBackWithin is how long a refused client has to send initialize, before the log gives advice.
 const fallBackWithin = 2 * time.Second
 
 const translateHint = "for a client that speaks only " + framing.ModernVersion + ", start mcp-bridge with --translate"
 
 var errLegacyServer = framing.Errorf(framing.CodeInvalidRequest, "this server is of the legacy era, so begin with initialize")
 
-// ShouldFallBack picks the modern requests that a legacy server must not get in translation.
+// ShouldFallBack reports whether a modern request to a legacy server should be refused rather than
+// translated, so that its client falls back to the legacy era.
 //
-// A modern request does not say which window sent it, so a translated process is a shared one:
-// windows meet in one state, roots cannot be passed on, and a question's owner is a guess. A
-// client that falls back gets a process of its own instead. A script that neither probes nor
-// can be asked anything has nothing to lose.
+// A modern request does not say which window sent it, so a translated process is a shared one: windows
+// share one state, roots cannot be passed on, and a question's owner is a guess. A client that falls
+// back gets a process of its own instead. A script that neither probes nor can be asked anything loses
+// nothing by translation.
 func (o *Opener) ShouldFallBack(req framing.Message) bool {
 	if o.Remote || o.Translate {
 		return false
@@ -29,9 +30,9 @@ func (o *Opener) ShouldFallBack(req framing.Message) bool {
 }
 
 // Refuse answers a request whose client should fall back. A client's own probe gets the server's own
-// refusal, since some clients go by its code. Ours has none of the modern era's codes, which a client
-// takes as a sign to stay modern. The log also advises, unless an initialize follows: a client that
-// cannot fall back seldom shows the refusal's text.
+// refusal, since some clients go by its code. The bridge's refusal avoids the modern era's codes,
+// which a client takes as a sign to stay modern. If no initialize follows, the log also gives advice,
+// because a client that cannot fall back seldom shows the refusal's text.
 func (o *Opener) Refuse(req framing.Message) (framing.Message, error) {
 	found := o.believed()
 	o.mu.Lock()
@@ -54,8 +55,9 @@ func (o *Opener) Refuse(req framing.Message) (framing.Message, error) {
 	return framing.Message{}, refusal.WithHint("%s", hints).WithOutcome(framing.NotRun)
 }
 
-// noteFallBack is for a legacy handshake that has succeeded. Under --lazy, a later run then refuses the
-// probe unasked. It is not kept sooner, since the server may only have been broken.
+// noteFallBack is called when a legacy handshake has succeeded. Under --lazy it stores the last
+// refusal, so that a later run can refuse a probe without starting the server. The refusal is not
+// stored sooner, since the server may only have been broken.
 func (o *Opener) noteFallBack() {
 	o.mu.Lock()
 	refusal := o.refusal

@@ -13,7 +13,7 @@ const Anonymous = `{"name":"mcp-bridge","version":"1"}`
 // A greeting is what a legacy server said to the bridge's initialize.
 type greeting struct {
 	version, capabilities, instructions framing.JSON
-	meta                                framing.JSON // for each result: the server's name
+	meta                                framing.JSON // the _meta to add to each result, with the server's name
 }
 
 // greet shakes hands with a server that is believed to be legacy, and notes what that shows.
@@ -28,7 +28,8 @@ func (o *Opener) greet(ctx context.Context, conn bridge.Conn, hello framing.Mess
 	if err == nil && !resp.IsError() {
 		err = conn.Notify(ctx, framing.NewNotification(framing.Initialized, ""))
 	}
-	// A process that exits may just be broken, and to probe it at each call would be a crash loop.
+	// A process that exits does not count as refusing. It may just be broken, and probing it at each
+	// call would be a crash loop.
 	refused := resp.IsError() || o.Remote && isRefusal(resp, err)
 	if refused {
 		o.note(refusedHandshake)

@@ -17,14 +17,14 @@ type legacyClient struct {
 	translated atomic.Bool // the server refused this client's handshake, and is modern
 }
 
-// Legacy returns the way to the server for one legacy client, which has processes of its own.
+// Legacy returns the Open for one legacy client, which has processes of its own.
 func (o *Opener) Legacy() keep.Open {
 	o.stopAdvice()
 	c := &legacyClient{Opener: o}
 	return c.open
 }
 
-// LegacyOver returns the way to a modern server that others use too, for one legacy client.
+// LegacyOver returns the Open for one legacy client of a modern server that other clients use too.
 func LegacyOver(server bridge.Peer) keep.Open {
 	wrapped := new(wrappedTools)
 	return func(ctx context.Context, unsolicited bridge.Caller, _ keep.Gate) (bridge.Conn, error) {
@@ -32,7 +32,7 @@ func LegacyOver(server bridge.Peer) keep.Open {
 	}
 }
 
-// open goes by the era that the server is believed to have.
+// open opens a process, with a translator in front if the server is believed to be only modern.
 func (c *legacyClient) open(ctx context.Context, unsolicited bridge.Caller, gate keep.Gate) (bridge.Conn, error) {
 	if !c.Remote {
 		if err := c.awaitProbe(ctx); err != nil {
@@ -52,8 +52,8 @@ func (c *legacyClient) open(ctx context.Context, unsolicited bridge.Caller, gate
 	return &eraWatch{newLegacyFace(ctx, mendListens(conn), unsolicited, &c.wrapped).owning(conn), c, true}, nil
 }
 
-// An eraWatch is a process that ends if it was opened in the wrong era. Its conversation then
-// opens one in the other.
+// An eraWatch wraps a process, and ends it if it turns out to have been opened in the wrong era. Its
+// conversation then opens one in the other era.
 type eraWatch struct {
 	bridge.Conn
 	owner      *legacyClient
@@ -81,7 +81,7 @@ func (w *eraWatch) checkHandshake(ctx context.Context, req, resp framing.Message
 	// client asked for, and refuses all that follows.
 	tooLate := !w.translated && o.Remote && version > req.Get("protocolVersion").Text()
 	if refused && !o.NoTranslate {
-		w.Close() // the probe may need its place, its port or its lock
+		w.Close() // the probe's process may need this one's place, port or lock
 	}
 	if (refused || tooLate) && w.isOtherEra(ctx, req) {
 		w.changeEra()
@@ -104,7 +104,8 @@ func (w *eraWatch) Notify(ctx context.Context, n framing.Message) error {
 	return err
 }
 
-// isOtherEra probes the server, unless the verdict already says so.
+// isOtherEra reports whether the server is of another era than this process was opened in. It probes
+// the server, unless the verdict already says so.
 func (w *eraWatch) isOtherEra(ctx context.Context, m framing.Message) bool {
 	o := w.owner
 	if o.NoTranslate || ctx.Err() != nil {

@@ -9,12 +9,12 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A legacyEnd is the part of a modernFace that is next to the server. It takes out of each
-// request what only the modern era has, and deals with what the server says that no call gets.
+// A legacyEnd is the part of a modernFace that is next to the server. It removes from each request
+// what only the modern era has, and handles the server's messages that go to no call.
 type legacyEnd struct {
 	bridge.Peer
 	listens      *clientListens
-	capabilities framing.JSON // as the server heard them
+	capabilities framing.JSON // the client's capabilities, as the server was told them
 	lastToken    atomic.Int64
 }
 
@@ -26,7 +26,8 @@ func (e *legacyEnd) Notify(ctx context.Context, n framing.Message) error {
 	return e.Peer.Notify(ctx, e.toLegacy(n))
 }
 
-// toLegacy also makes the progress token one that no other caller has had.
+// toLegacy removes the modern era's fields from req. It also replaces the progress token with one that
+// no other caller has had.
 func (e *legacyEnd) toLegacy(req framing.Message) framing.Message {
 	if req.Meta(framing.MetaProgress).IsSet() {
 		req = req.WithMeta(framing.MetaProgress, framing.Quote("call-"+strconv.FormatInt(e.lastToken.Add(1), 10)))

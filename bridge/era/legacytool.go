@@ -8,7 +8,7 @@ import (
 
 // wrapsOutput reports whether LegacyTool puts the tool's output under "result".
 func wrapsOutput(tool framing.JSON) bool {
-	if !strings.Contains(string(tool), "outputSchema") { // which spares most tools a scan
+	if !strings.Contains(string(tool), "outputSchema") { // skip the scan for most tools
 		return false
 	}
 	output := tool.Get("outputSchema")
@@ -57,7 +57,8 @@ func isOwnRoot(schema framing.JSON) bool {
 	return base != ""
 }
 
-// movedReference changes only a pointer into the same document: an anchor moves with its schema.
+// movedReference adjusts a reference for its schema's move under "result". Only a pointer into the
+// same document changes: an anchor moves with its schema.
 func movedReference(reference framing.JSON) framing.JSON {
 	target := reference.Text()
 	if target != "#" && !strings.HasPrefix(target, "#/") {

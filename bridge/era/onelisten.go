@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// spread is how far apart a server's copies of one change may reach its listens.
-	spread = 200 * time.Millisecond
+	// copySpread is how far apart in time a server's copies of one change may reach its listens.
+	copySpread = 200 * time.Millisecond
 
-	// endEcho is how long to look for a response to a cancelled listen.
-	endEcho = 250 * time.Millisecond
+	// cancelReplyWithin is how long to wait for a response to a cancelled listen.
+	cancelReplyWithin = 250 * time.Millisecond
 )
 
 // A listenMender makes up for stdio servers that keep one listen for each process, as
@@ -42,7 +42,7 @@ type topic struct{ list, uri string }
 type openListen struct {
 	req    framing.Message
 	caller bridge.Caller
-	heard  map[topic]time.Time // of each agreed topic, when it last changed
+	heard  map[topic]time.Time // for each agreed topic, when this listen last heard of a change
 }
 
 func mendListens(server bridge.Peer) bridge.Peer {
@@ -61,17 +61,18 @@ func (m *listenMender) Call(ctx context.Context, req framing.Message, caller bri
 	m.mu.Lock()
 	delete(m.open, l)
 	m.mu.Unlock()
-	// Other servers do not respond to a cancelled listen, and seldom end one themselves.
+	// A response to a listen suggests a server that has forgotten the rest: other servers do not
+	// respond to a cancelled listen, and seldom end one themselves.
 	m.renew(context.WithoutCancel(ctx), answered && !resp.IsError())
 	return resp, err
 }
 
-// listen is Call, but also reports whether the server responded, if only after a cancellation.
+// listen is like Call, but also reports whether the server responded, even if only after a cancellation.
 func (m *listenMender) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, answered bool, err error) {
 	watch := answerWatch{caller, make(chan struct{})}
 	resp, err = m.Peer.Call(ctx, req, watch)
 	if ctx.Err() != nil {
-		wait.ClosedWithin(watch.answered, endEcho)
+		wait.ClosedWithin(watch.answered, cancelReplyWithin)
 	}
 	return resp, wait.IsClosed(watch.answered), err
 }
@@ -114,7 +115,7 @@ func (m *listenMender) note(l *openListen, n framing.Message) {
 	if bare && about != (topic{}) && !m.pending[about] && (l == nil || len(m.open) > 1) {
 		m.pending[about] = true
 		since := time.Now().Add(-time.Millisecond)
-		time.AfterFunc(spread, func() { m.passOn(n, about, since) })
+		time.AfterFunc(copySpread, func() { m.passOn(n, about, since) })
 	}
 }
 
@@ -148,8 +149,8 @@ func (m *listenMender) passOn(n framing.Message, about topic, since time.Time) {
 	}
 }
 
-// renew opens one listen of our own for all that is still wanted, if the server may have
-// forgotten it. The old one ends first, since that too makes the server forget.
+// renew opens one listen of our own for all topics that are still wanted, if the server may have
+// forgotten them. Our previous listen is ended first, since its end also makes the server forget.
 func (m *listenMender) renew(ctx context.Context, forgotten bool) {
 	m.renewing.Lock()
 	defer m.renewing.Unlock()

@@ -19,8 +19,8 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// ErrOtherEra is the error of a message whose process was opened, or was about to be, in the wrong era.
-// The next attempt goes by the right one.
+// ErrOtherEra is the error of a message whose process was opened, or was about to be, in the wrong
+// era. The next attempt uses the right era.
 var ErrOtherEra = framing.Errorf(framing.CodeUnavailable, "the server's era keeps changing").WithOutcome(framing.NotRun)
 
 // Options configure an Opener.
@@ -37,8 +37,8 @@ type Options struct {
 	// to start and stays in the era of its first message.
 	Remote bool
 
-	// ClientProbes says that the server has one client, which falls back by itself. Its
-	// server/discover is then all that the probe sends, and the client gets the server's own answer.
+	// ClientProbes says that the server has one client, which falls back by itself. The probe then
+	// sends only that client's server/discover, and the client gets the server's own answer.
 	ClientProbes bool
 }
 
@@ -53,7 +53,7 @@ type Opener struct {
 
 	mu      sync.Mutex
 	finding finding
-	refusal framing.Message // the latest that a client was to fall back on, until a handshake shows that it has
+	refusal framing.Message // the last refusal that asked a client to fall back; kept until a handshake succeeds
 	probe   *runningProbe   // the latest; nil before the first
 	advice  *time.Timer     // runs while a refused client has yet to fall back
 }
@@ -69,10 +69,11 @@ func New(options Options) *Opener {
 func (o *Opener) Close() {
 	o.end(bridge.ErrShutdown)
 	o.stopAdvice()
-	_ = o.awaitProbe(context.Background()) // which ends with o.life
+	_ = o.awaitProbe(context.Background()) // the probe ends with o.life
 }
 
-// Forget is for a server that may have become another program. Its era is found anew.
+// Forget discards what is known of the server's era, so that it is found anew. Call it when the server
+// may have become another program.
 func (o *Opener) Forget() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -80,15 +81,15 @@ func (o *Opener) Forget() {
 	o.forgotten.Fire()
 }
 
-// Modern returns the way to a modern server, for modern clients like the one that sent m. It translates
-// nothing. turns decides which call gets what a process says.
+// Modern returns the Open of a modern server, for modern clients like the one that sent m. It
+// translates nothing. turns decides which call gets each message from a process.
 func (o *Opener) Modern(m framing.Message, turns bridge.Layer) keep.Open {
 	discover := probeFor(m)
 	return func(ctx context.Context, unsolicited bridge.Caller, _ keep.Gate) (bridge.Conn, error) {
 		if err := o.confirm(ctx, discover, true); err != nil {
 			return nil, err
 		}
-		if o.Remote { // where all that the server says has an owner
+		if o.Remote { // over HTTP each message comes on its own call's stream
 			conn, err := o.dialAs(true)(ctx, unsolicited)
 			return keep.Stateless(conn), err
 		}
@@ -101,7 +102,8 @@ func (o *Opener) Modern(m framing.Message, turns bridge.Layer) keep.Open {
 	}
 }
 
-// Translated returns the way to a legacy server, for modern clients. The server is greeted in the name of audience.
+// Translated returns the Open of a legacy server, for modern clients. The handshake is made in the
+// name of audience.
 func (o *Opener) Translated(audience Audience, turns bridge.Layer) keep.Open {
 	discover := framing.NewDiscover(audience.Info, audience.Capabilities)
 	return func(ctx context.Context, unsolicited bridge.Caller, gate keep.Gate) (bridge.Conn, error) {
@@ -144,7 +146,8 @@ func (o *Opener) dialAs(modern bool) bridge.Dial {
 	}
 }
 
-// takeSpare returns a process that has had no message, or only a probe that left it fit.
+// takeSpare returns a process that has had no message, or one that has had only the probe and that
+// isFit accepts.
 func (o *Opener) takeSpare(ctx context.Context, isFit func(*probedConn) bool) (*keep.Spare, error) {
 	for {
 		spare, err := o.Keeper.TakeSpare(ctx)

@@ -43,11 +43,11 @@ type finding struct {
 
 type runningProbe struct {
 	done     chan struct{}
-	fallBack func() // ends a client's own probe; does nothing to the bridge's
+	fallBack func() // ends the probe if it is a client's own, and otherwise does nothing
 }
 
-// probeFor returns the server/discover that the client which sent m would send. Where that is
-// m itself, or the next request, the probe's answer serves for it too, and saves a round trip.
+// probeFor returns the server/discover that the sender of m would send. If that is m itself, or the
+// client's next request, the probe's answer serves for that request too, which saves a round trip.
 func probeFor(m framing.Message) framing.Message {
 	switch {
 	case m.Method() == framing.Discover && framing.CheckMeta(m) == nil:
@@ -58,8 +58,9 @@ func probeFor(m framing.Message) framing.Message {
 	return framing.NewDiscover(m.Meta(framing.MetaClient).Or(Anonymous).Clone(), m.Meta(framing.MetaCapabilities).Or("{}").Clone())
 }
 
-// findEra probes the server, once for all who wait. The probe outlives them: a client may give up on
-// it, and send initialize. isClients says that the client is waiting for the answer to discover itself.
+// findEra probes the server, once for all callers that wait. The probe outlives them, since a client
+// may give up on it and send initialize. isClients says that discover is the client's own request, and
+// that the client is waiting for its answer.
 func (o *Opener) findEra(caller context.Context, discover framing.Message, isClients bool) (verdict, error) {
 	return wait.Share(caller, &o.probing, "", func() (verdict, error) {
 		ctx, cancel := context.WithTimeoutCause(bridge.OnBehalfOf(caller, o.life), handshakeWithin, errNoHandshake)
@@ -78,8 +79,8 @@ func (o *Opener) findEra(caller context.Context, discover framing.Message, isCli
 	})
 }
 
-// awaitProbe waits for a probe that is under way, so that its process need not be started twice.
-// A client that has sent its own probe has given up on it by now.
+// awaitProbe waits for a probe that is under way, so that its process need not be started twice. If
+// the probe is a client's own, it is ended first, since that client has given up on it by now.
 func (o *Opener) awaitProbe(ctx context.Context) error {
 	o.mu.Lock()
 	running := o.probe
@@ -98,7 +99,8 @@ type prober struct {
 	fellBack chan struct{} // woken when the client stops waiting; nil unless the probe is the client's own
 }
 
-// runAndRecord starts over whenever the Opener forgets the server, since the old one may hang for ever.
+// runAndRecord probes the server and records the finding. It starts over whenever the Opener forgets
+// the server, since the old process may hang for ever.
 func (p *prober) runAndRecord(ctx context.Context) (verdict, error) {
 	for {
 		forgotten := p.forgotten.Next()
@@ -171,12 +173,13 @@ func refusesInitialize(replies <-chan reply) bool {
 	}
 }
 
-// ask sends server/discover. A server that ignores it is legacy once it has answered something
-// later: first a ping, which leaves a process fit for a client, and then initialize.
+// ask sends server/discover. A server that ignores it counts as legacy once it has answered a later request.
+// ask first tries a ping, after which a client can still use the process, and then initialize.
 func (p *prober) ask(ctx context.Context, conn bridge.Conn) (found finding) {
 	replies := make(chan reply, 4) // room for all that is sent
 	send := func(req framing.Message) {
-		// conn owns the goroutine. To cancel the call would be one more message before initialize.
+		// The goroutine ends with conn. The call is not cancelled, since that would send one more
+		// message before initialize.
 		go func() {
 			resp, err := conn.Call(context.WithoutCancel(ctx), req, bridge.Nobody)
 			replies <- reply{req.Method(), resp, err}
@@ -203,7 +206,7 @@ func (p *prober) ask(ctx context.Context, conn bridge.Conn) (found finding) {
 				return found
 			case got.err == nil && !got.resp.IsError():
 				overtaken = time.After(discoverLag)
-			case got.method == framing.Initialize: // so it is awake, and may have lost the first
+			case got.method == framing.Initialize: // the server is awake, and may have lost the first server/discover
 				send(p.discover)
 				refused = time.After(pingAfter)
 			}
@@ -227,15 +230,16 @@ func (p *prober) followUpTimes() (ping, initialize <-chan time.Time) {
 	switch {
 	case p.fellBack != nil: // the client decides how long to wait
 		return nil, nil
-	case p.Remote: // which refuses a ping outside a session, and whose sessions cost little
+	case p.Remote: // a remote refuses a ping outside a session, and its sessions cost little
 		return nil, time.After(pingAfter)
 	}
 	return time.After(pingAfter), time.After(initializeAfter)
 }
 
-// askAfterDenial follows a 401 or 403 to server/discover. Some gateways answer so to any method
-// that they do not know, so initialize has to show whether the credentials are at fault. It may
-// renew them on the way, so the server is then asked once more, outside the session that it opened.
+// askAfterDenial continues a probe whose server/discover got 401 or 403. Some gateways answer so to
+// any method that they do not know, so initialize has to show whether the credentials are at fault.
+// Sending it may renew the credentials, so server/discover is then sent once more, outside the session
+// that initialize opened.
 func (p *prober) askAfterDenial(ctx context.Context, conn bridge.Conn) finding {
 	_, err := conn.Call(ctx, framing.NewInitialize(Anonymous, "{}"), bridge.Nobody)
 	if framing.DidNotRun(err) {
@@ -280,7 +284,7 @@ func (p *probedConn) Call(ctx context.Context, req framing.Message, caller bridg
 	}
 	resp, err := p.Conn.Call(ctx, req, caller)
 	if found != nil && errors.Is(found.failure, errFellBack) && err != nil && framing.OutcomeOf(err) == framing.Rejected {
-		return resp, framing.NotSent(err) // it started late, and then died of the probe; a new one will not
+		return resp, framing.NotSent(err) // the process started late and then died of the probe; a new one will not
 	}
 	return resp, err
 }

@@ -14,14 +14,14 @@ type question struct {
 	settled chan bridge.Wait
 
 	key     string // in inputRequests, once the caller has seen it
-	carried bool   // it belongs to no call, and the one that has it only takes it to the client
+	carried bool   // it belongs to no call; the call that holds it only takes it to the client
 }
 
 func newQuestion(ctx context.Context, request framing.Message) *question {
 	return &question{request: request, live: ctx, settled: make(chan bridge.Wait, 1)}
 }
 
-// answer and refuse are for whoever holds the question, once.
+// answer and refuse settle the question. Whoever holds it calls one of them, once.
 func (q *question) answer(result framing.JSON) {
 	q.settled <- func() (framing.Message, error) { return framing.NewResult(q.request.ID(), result), nil }
 }

@@ -17,8 +17,8 @@ var (
 	errTooMany = framing.Errorf(framing.CodeOverloaded, "overloaded: too many calls are waiting for an answer, so this one was cancelled")
 )
 
-// suspended holds one conversation's calls that wait for a retry, by their requestState. That is
-// a random, single-use handle, good only for the same request in the same conversation.
+// suspended holds one conversation's calls that wait for a retry, by their requestState. A requestState is a
+// random, single-use handle, good only for the same request in the same conversation.
 type suspended struct {
 	load *bridge.Load
 
@@ -31,7 +31,8 @@ type suspension struct {
 	release func() // stops its expiry, and frees its room in the load
 }
 
-// put keeps c until its retry comes. Without one it is cancelled, at ctx's deadline if that is sooner.
+// put keeps c until its retry comes, and returns its requestState. With no retry, c is cancelled after
+// bridge.RetryWithin, or at ctx's deadline if that is sooner.
 func (s *suspended) put(ctx context.Context, c *suspendedCall) (state string, err error) {
 	leave, err := s.load.Admit(false)
 	if err != nil {
@@ -58,7 +59,8 @@ func (s *suspended) put(ctx context.Context, c *suspendedCall) (state string, er
 	return state, nil
 }
 
-// resume spends a retry's requestState. It returns nil for one that does not fit.
+// resume returns the call that a retry continues, and uses up its requestState. It returns nil if that
+// is unknown, or is for another request.
 func (s *suspended) resume(retry framing.Message) *suspendedCall {
 	state := retry.Get("requestState").Text()
 	s.mu.Lock()
@@ -87,7 +89,7 @@ func (s *suspended) expire(state string) {
 	}
 }
 
-// clear is for a conversation that has ended, and its calls with it.
+// clear forgets all calls. It is called when the conversation has ended, and its calls with it.
 func (s *suspended) clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -36,17 +36,19 @@ func (f *legacyFace) toLegacy(version string, req, resp framing.Message) framing
 	return resp
 }
 
-// legacyTool also notes whether the tool's results have to be wrapped as its schema is.
+// legacyTool returns LegacyTool(tool), and notes whether the tool's results have to be wrapped as its
+// schema is.
 func (f *legacyFace) legacyTool(tool framing.JSON) framing.JSON {
 	f.wrapped.learn(tool)
 	return LegacyTool(tool)
 }
 
-// wrappedTools are those whose output schema one client has seen wrapped in an object. They
-// outlast a conversation, since a client does not list again when one is replaced unseen.
+// wrappedTools are the tools whose output schema one client has seen wrapped in an object. They are
+// kept across conversations, since a client does not list again when its conversation is replaced
+// without its knowledge.
 type wrappedTools struct {
 	names sync.Map
-	used  atomic.Bool // until then, no tool's name has to be read
+	used  atomic.Bool // a name has been stored; until then, no tool's name has to be read
 }
 
 func (w *wrappedTools) has(name string) bool {
@@ -75,7 +77,7 @@ func olderMessages(version string, messages framing.JSON) framing.JSON {
 	})
 }
 
-// olderContent spells a block, or each of an array, in a kind that the revision has.
+// olderContent converts a content block, or each of an array, to a kind that the revision has.
 func olderContent(version string, block framing.JSON) framing.JSON {
 	if block.IsArray() {
 		return block.MapItems(func(item framing.JSON) framing.JSON { return olderContent(version, item) })

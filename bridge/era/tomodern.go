@@ -51,7 +51,8 @@ func (g *greeting) toModern(req, resp framing.Message) framing.Message {
 		// Older Go SDKs give an unknown method no code, and a modern client needs it for its 404.
 		return resp.With("code", framing.Int(framing.CodeMethodNotFound))
 	case -32099 <= resp.Code() && resp.Code() <= framing.CodeHeaderMismatch:
-		// These were a server's own, and now mean other things: -32020 asks for a resend.
+		// In the legacy era these codes were a server's own. The modern era gives them meanings:
+		// -32020 asks for a resend.
 		return resp.With("code", framing.Int(framing.CodeInternal))
 	}
 	if resp.IsError() {
@@ -88,7 +89,8 @@ func askForURLs(req, resp framing.Message) framing.Message {
 
 var errDeclinedURL = framing.Errorf(framing.CodeRefused, "the server needs the user to visit a page first, and the user declined")
 
-// declinedURL knows the retry of a user who would not visit a page: the server would only ask again.
+// declinedURL reports whether req is a retry in which the user declined to visit a page. It is not
+// passed on, since the server would only ask again.
 func declinedURL(req framing.Message) bool {
 	for key, answer := range req.Get("inputResponses").Members() {
 		if strings.HasPrefix(key, urlKeyPrefix) && answer.Get("action").Text() != "accept" {

@@ -22,8 +22,9 @@ var (
 	errNoUpdates    = framing.Errorf(framing.CodeMethodNotFound, "the server sends no updates for this resource")
 )
 
-// upstreamListens bring a legacy client its change notifications: one listen for the lists,
-// and one for each resource. That way a change to one leaves no gap in the others.
+// upstreamListens are the listens that bring a legacy client its change notifications: one for the
+// lists, and one for each resource. They are separate so that changing one subscription leaves no gap
+// in the others.
 type upstreamListens struct {
 	mu   sync.Mutex
 	open map[string]*upstreamListen // by URI; "" is the lists
@@ -50,7 +51,7 @@ func (f *legacyFace) watchLists(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, listsWithin)
 	defer cancel()
-	_ = f.watch(ctx, "", framing.Filter{Lists: lists}) // it goes on trying, and there is no request to fail
+	_ = f.watch(ctx, "", framing.Filter{Lists: lists}) // the listen goes on trying, and there is no request to fail
 }
 
 func (f *legacyFace) subscribe(ctx context.Context, uri string) error {

@@ -29,14 +29,16 @@ const (
 	refusedModernRequest // in the way that a legacy server would
 )
 
-// after is the decision table. A probe sets the verdict outright (verdictOf), and these revise it.
+// after is the decision table: for each kind of evidence, it maps the old verdict to the new one. A
+// probe sets the verdict outright (verdictOf).
 var after = map[evidence]map[verdict]verdict{
 	tookHandshake:        {maybeLegacy: legacy},
 	refusedHandshake:     {maybeLegacy: unknown, legacy: unknown, modern: modernOnly},
 	refusedModernRequest: {modern: unknown, bothEras: unknown, modernOnly: unknown},
 }
 
-// verdictOf reads the outcome of server/discover. What never reached the server says nothing.
+// verdictOf returns the verdict for the outcome of server/discover. A request that never reached the
+// server gives none.
 func verdictOf(resp framing.Message, err error) verdict {
 	switch {
 	case err != nil && framing.DidNotRun(err):
@@ -65,8 +67,8 @@ func (o *Opener) knownEra() verdict {
 	return o.finding.verdict
 }
 
-// believed returns what the last probe found. Under --lazy that may have been in an earlier run, which
-// is good enough until a process is opened: confirm then probes that one.
+// believed returns what the last probe found. Under --lazy that probe may have been in an earlier run.
+// Its finding is good enough until a process is opened, and confirm then probes that process.
 func (o *Opener) believed() finding {
 	o.mu.Lock()
 	found := o.finding
@@ -80,7 +82,7 @@ func (o *Opener) believed() finding {
 	return found
 }
 
-// keepEra lets a later run under --lazy do without the probe.
+// keepEra stores the finding, so that a later run under --lazy can do without the probe.
 func (o *Opener) keepEra() {
 	found := o.believed()
 	if !found.reply.IsResponse() {
@@ -89,8 +91,9 @@ func (o *Opener) keepEra() {
 	o.Keeper.KeepEra(found.reply)
 }
 
-// NeedsTranslation reports whether the server is legacy, for the modern message m. It probes if there
-// is nothing to go by. A probe that failed counts only while isGreeting says that a handshake will settle it.
+// NeedsTranslation reports whether the server is legacy, so that the modern message m has to be
+// translated. It probes if the era is not known. The verdict maybeLegacy is trusted only while
+// isGreeting reports that a handshake will settle it.
 func (o *Opener) NeedsTranslation(ctx context.Context, m framing.Message, isGreeting func() bool) (bool, error) {
 	if o.NoTranslate {
 		return false, nil
@@ -149,7 +152,8 @@ func isRefusal(resp framing.Message, err error) bool {
 	return resp.IsError()
 }
 
-// wantsSession knows how legacy remotes refuse a modern request. A modern one may answer so too.
+// wantsSession reports whether an outcome looks like a legacy remote's refusal of a modern request. A
+// modern remote may answer the same way.
 func wantsSession(resp framing.Message, err error) bool {
 	if err != nil {
 		return isRefusal(resp, err)
