@@ -27,24 +27,25 @@ const (
 	CodeTooLarge    = -31003
 	CodeRefused     = -31004 // by a guard, or for want of a safe recipient
 	CodeStateLost   = -31005 // a tool call gets it as the tool's error, since the model has to read it
-	CodeToolChanged = -31006 // the same; Data is the new definition, if the client may see it
+	CodeToolChanged = -31006 // also sent as the tool's error; Data is the new definition, if the client may see it
 )
 
 // An Outcome says what became of a request that has no response.
 type Outcome int
 
 const (
-	// MayHaveRun is the zero value, so a request is sent again only where someone knew better.
+	// MayHaveRun means that the server may have done the work. It is the zero value, so a request is
+	// sent again only where the code has established that it did not run.
 	MayHaveRun Outcome = iota
 
-	// Rejected is a server that turned the request down without a JSON-RPC answer: by exiting,
-	// or with an HTTP status such as 400. That is evidence of its era, but the request may have run.
+	// Rejected means that the server turned the request down without a JSON-RPC answer: by exiting, or
+	// with an HTTP status such as 400. That is evidence of its era, but the request may have run.
 	Rejected
 
-	// Unreached is a request that did not get to the server, because the way there failed.
+	// Unreached means that the request did not get to the server, because the way there failed.
 	Unreached
 
-	// NotRun is a request that was held back or turned away before any work.
+	// NotRun means that the request was held back or turned away before any work.
 	NotRun
 )
 
@@ -59,7 +60,8 @@ type Error struct {
 	Denied  bool    // the server refused access, with HTTP 401 or 403
 }
 
-// Error leaves the hint out, so that it cannot end up inside another text. See [Describe].
+// Error returns the cause without the hint, so that the hint cannot end up inside another text. See
+// [Describe].
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
@@ -113,7 +115,8 @@ func HintOf(err error) string { return Wrap(err).Hint }
 // OutcomeOf returns what became of the request that failed with err.
 func OutcomeOf(err error) Outcome { return Wrap(err).Outcome }
 
-// DidNotRun is the only permission to send a request again.
+// DidNotRun reports whether the request that failed with err certainly did not run. Only then may it
+// be sent again.
 func DidNotRun(err error) bool {
 	outcome := OutcomeOf(err)
 	return outcome == Unreached || outcome == NotRun
@@ -142,7 +145,8 @@ func NewError(id JSON, err error) Message {
 	return newMessage(id.Or("null"), "", "error", body)
 }
 
-// ToolError is NewError for what a model has to read: a client need not show it a protocol error.
+// ToolError is like NewError, but returns a tool's result with isError set. Use it for what a model
+// has to read, since a client need not show the model a protocol error.
 func ToolError(req Message, err error) Message {
 	text := "mcp-bridge: " + Describe(err)
 	if e := Wrap(err); e.Code == CodeToolChanged && e.Data != "" {

@@ -23,7 +23,7 @@ const (
 	MetaProgress     = "progressToken"
 )
 
-// Methods that the bridge has to recognize. All others cross unread.
+// Methods that the bridge has to recognize. All others are passed on unread.
 const (
 	Initialize  = "initialize"
 	Initialized = "notifications/initialized"
@@ -67,8 +67,8 @@ func IsModernVersion(version string) bool {
 	return len(version) == len(ModernVersion) && version >= ModernVersion && version[0] <= '9' && version[4] == '-'
 }
 
-// IsModern reports whether m names its own protocol version, as only modern requests do.
-// An unknown version counts, so that it gets the modern error for that.
+// IsModern reports whether m names its own protocol version, as only modern requests do. An unknown
+// version counts as modern, so that the request gets the modern error for an unsupported version.
 func (m Message) IsModern() bool {
 	version := m.Meta(MetaVersion)
 	return version != "" && !IsLegacyVersion(version.Text())
@@ -147,7 +147,8 @@ func (m Message) Fingerprint() [sha256.Size]byte {
 	return sha256.Sum256([]byte(Quote(m.Method()) + Quote(name) + m.Get("arguments").Or("{}").Canonical()))
 }
 
-// TaskLife reads how many milliseconds a server keeps a task. No limit counts as a day.
+// TaskLife returns how long a server keeps a task, given its ttl in milliseconds. The result is at
+// most a day, which also stands for no limit.
 func TaskLife(ttl JSON) time.Duration {
 	const longest = 24 * time.Hour
 	if ms := ttl.Int(); 0 < ms && ms < longest.Milliseconds() {
