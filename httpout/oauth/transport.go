@@ -46,25 +46,25 @@ type Transport struct {
 	started time.Time                  // a login that failed before this does not hold back a new one
 
 	token       atomic.Pointer[token] // never nil
-	triedLogin  atomic.Bool           // one that asks a person has begun; see mayLogIn
-	loginFailed atomic.Bool           // the last such one failed
+	triedLogin  atomic.Bool           // a login that involves a person has begun; see mayLogIn
+	loginFailed atomic.Bool           // the last such login failed
 
-	life        context.Context // of all work; Close ends it
+	life        context.Context // the context of all work; Close ends it
 	endLife     context.CancelFunc
-	logins      context.Context // of work that waits for a person; StopLogins ends it
+	logins      context.Context // the context of work that waits for a person; StopLogins ends it
 	cancelLogin context.CancelCauseFunc
 
 	renewals singleflight.Group
-	renewing *wait.Group // of those, so that Close can wait
+	renewing *wait.Group // the renewals under way, so that Close can wait for them
 }
 
-// A token is what the usual path needs to know of a grant.
+// A token is the part of a grant that is needed to sign a request.
 type token struct {
 	value    string    // empty when there is none
 	header   []string  // the Authorization header, made once
 	renewAt  time.Time // when to look in the store, and refresh; zero for never
 	issued   time.Time
-	signedIn time.Time // the login that it stems from
+	signedIn time.Time // the time of the login that it stems from
 	// accepted is set once the server has served a request with a token from the same login.
 	accepted atomic.Bool
 	// loginInVain is set when the server answers 401 straight after the login that this
@@ -109,8 +109,8 @@ func New(cfg Config) *Transport {
 // sent and refreshed, and another process can finish a login that was begun.
 func (t *Transport) StopLogins() { t.cancelLogin(errStopped) }
 
-// Close stops all work and waits for it. A refresh gets a moment to finish,
-// because its answer may hold the only refresh token that still works.
+// Close stops all work and waits for it. A refresh gets closeGrace to finish, because its answer may
+// hold the only refresh token that still works.
 func (t *Transport) Close() {
 	t.StopLogins()
 	defer time.AfterFunc(closeGrace, t.endLife).Stop()
@@ -224,10 +224,9 @@ func (t *Transport) describeRefusal(req *http.Request, resp *http.Response, tok 
 	}
 }
 
-// mayLogIn reports whether req is worth a browser tab. The DELETE that closes
-// a session is not. A listening stream reconnects by itself with nobody
-// waiting, so it may begin only the first login, and only if it had no token.
-// A handshake is replayed unasked too, so it does not repeat a failed login.
+// mayLogIn reports whether req may open a browser tab for a login. The DELETE that closes a session may not.
+// A listening stream reconnects by itself with nobody waiting, so it may begin only the first login, and
+// only if it had no token. A handshake is replayed automatically too, so it does not repeat a failed login.
 func (t *Transport) mayLogIn(req *http.Request, tok *token) bool {
 	switch {
 	case bridge.IsUnattended(req.Context()):
@@ -240,8 +239,8 @@ func (t *Transport) mayLogIn(req *http.Request, tok *token) bool {
 	return req.Method != http.MethodDelete
 }
 
-// isListening knows both eras' streams. A GET outside a conversation is no
-// such stream: it opens HTTP+SSE.
+// isListening reports whether req opens a listening stream, in either era. A GET outside a
+// conversation does not: it opens HTTP+SSE.
 func isListening(req *http.Request) bool {
 	return req.Header.Get("Mcp-Method") == "subscriptions/listen" || req.Method == http.MethodGet &&
 		(req.Header.Get("Mcp-Session-Id") != "" || req.Header.Get("Mcp-Protocol-Version") != "")
