@@ -17,8 +17,8 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// A list is trusted for as long as the server says, within these bounds. The lower one
-// spares a burst of calls a listing each.
+// A list of tools is cached for as long as the server says, within these bounds. The lower bound keeps
+// a burst of calls from each fetching the list.
 const (
 	minListAge   = time.Second
 	maxListAge   = time.Minute
@@ -71,7 +71,7 @@ func newCatalogue(forgotten *atomic.Int64) *catalogue {
 // changeCount only grows, and does so whenever the tools may have changed.
 func (cat *catalogue) changeCount() int64 { return cat.changes.Load() + cat.forgotten.Load() }
 
-// watch returns caller, with the catalogue hearing of the changes that it is told.
+// watch wraps caller so that the catalogue also sees each notification that the tools have changed.
 func (cat *catalogue) watch(caller bridge.Caller) bridge.Caller {
 	return bridge.OnTell(caller, func(n framing.Message) {
 		if n.Method() == framing.ToolsChanged {
@@ -107,8 +107,8 @@ func (cat *catalogue) isStale(list *toolList) bool {
 	return list.changes != cat.changeCount() || time.Until(list.expires) < 0
 }
 
-// refresh lists once for all who wait. None of them owns the listing's goroutine, since any may
-// leave first: it ends with its answer, a timeout or the server.
+// refresh fetches the list once for all callers that wait for it. The listing's goroutine belongs to none of
+// them, since any may leave first. It ends with its answer, at a timeout, or when the server does.
 func (cat *catalogue) refresh(ctx context.Context, p *pipeline, req framing.Message, client bounded.Key) (*toolList, error) {
 	changes := cat.changeCount()
 	id := fmt.Sprint(client, changes)
@@ -147,8 +147,8 @@ func (cat *catalogue) keep(client bounded.Key, changes int64, definitions []fram
 	return list
 }
 
-// listTools lists through steps, as the client of req would. It returns the tools of all pages,
-// and the page that goes stale first.
+// listTools lists the tools through steps, as the client of req would. It returns the tools of all
+// pages, and the page that expires first.
 func (p *pipeline) listTools(ctx context.Context, steps []step, req framing.Message) (tools []framing.JSON, stalest framing.Message, err error) {
 	tools, err = framing.Tools.ListAll(req, func(list framing.Message) (framing.Message, error) {
 		page, err := p.run(ctx, steps, list, bridge.Nobody)

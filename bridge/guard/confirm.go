@@ -20,11 +20,11 @@ const (
 	approvalInput    = "mcp-bridge/confirm" // our key in inputRequests
 )
 
-// confirm is --confirm. A legacy client is asked while its call waits. A modern client gets
+// confirm implements --confirm. A legacy client is asked while its call waits. A modern client gets
 // input_required, with a requestState that is a single-use handle to an approval.
 type confirm struct {
 	globs     Globs  // the tools that need approval
-	server    string // its name, if there are several
+	server    string // the server's name, if there are several
 	approvals *bounded.Map[bounded.Key, approval]
 }
 
@@ -57,14 +57,16 @@ func (g confirm) require(ctx context.Context, c *call) error {
 	return nil
 }
 
-// extend lets the server's own question follow under the same approval.
+// extend keeps the approval for another round when the server answers an approved call with a question
+// of its own.
 func (g confirm) extend(ctx context.Context, c *call) {
 	if c.approved && c.err == nil && c.resp.NeedsInput() {
 		c.resp = g.suspend(ctx, c.resp, approval{call: c.req.Fingerprint(), granted: true, serverState: c.resp.Get("requestState").Clone()})
 	}
 }
 
-// question shows the arguments whole, and as JSON, so that none can pass for the bridge's words.
+// question returns the request for approval. It shows the arguments in full and as JSON, so that no
+// argument can pass for the bridge's own words.
 func (g confirm) question(req framing.Message) framing.JSON {
 	var args bytes.Buffer
 	_ = json.Indent(&args, []byte(arguments(req).Canonical()), "", "  ") // it is valid
@@ -104,7 +106,7 @@ func (g confirm) suspend(ctx context.Context, resp framing.Message, a approval) 
 	return resp.With("requestState", framing.Quote(handle))
 }
 
-// resume spends the handle of a retry, and gives the server its own requestState back.
+// resume handles a retry. It uses up the approval's handle, and restores the server's own requestState.
 func (g confirm) resume(ctx context.Context, c *call) error {
 	a, ok := g.approvals.Take(bounded.KeyOf(g.server, bridge.Identity(ctx), c.req.Get("requestState").Text()))
 	if !ok || a.call != c.req.Fingerprint() {

@@ -36,7 +36,7 @@ type Config struct {
 type Set struct {
 	config    Config
 	audit     *auditLog                           // nil without --audit
-	approvals *bounded.Map[bounded.Key, approval] // of all servers, which so share one limit
+	approvals *bounded.Map[bounded.Key, approval] // for all servers, so that they share one limit
 	dedupe    *dedupe
 	forgotten *atomic.Int64 // counts the calls of Forget
 }
@@ -69,7 +69,7 @@ func (s *Set) Close() {
 // Forget is for servers that may have become other programs. Their tools are listed anew before the next call.
 func (s *Set) Forget() { s.forgotten.Add(1) }
 
-// IsOn reports whether any guard is.
+// IsOn reports whether any guard is on.
 func (s *Set) IsOn() bool { return len(s.steps("", nil)) > 0 }
 
 // Listed is what a config file says of one of its servers. It is zero for a command's only server.
@@ -105,9 +105,9 @@ func (s *Set) wrap(name string, server bridge.Server) bridge.Server {
 	})
 }
 
-// steps returns those of the guards that are on, from the client's side to the server's. Search
-// comes first, so that all others see a tool's real name. The audit sees every later refusal, and
-// results before they are marked. Nobody is asked to approve a call that would be refused.
+// steps returns the steps of the guards that are on, from the client's side to the server's. Search comes
+// first, so that all others see a tool's real name. The audit sees every later refusal, and results before
+// they are marked. Confirmation comes late, so that nobody is asked to approve a call that would be refused.
 func (s *Set) steps(server string, log *slog.Logger) (steps []step) {
 	add := func(on bool, guard ...step) {
 		if on {

@@ -6,10 +6,10 @@ import (
 	"mcp-bridge/framing"
 )
 
-// lookup finds a call's tool for the guards after it. It lets a call through only if that names
-// a listed tool exactly, so that no other spelling gets round a rule.
+// lookup finds a call's tool for the guards after it. It lets a call through only if the call names a
+// listed tool exactly, so that no other spelling gets round a rule.
 type lookup struct {
-	always bool // or else only calls with an idempotency key count
+	always bool // look up every call, not only those with an idempotency key
 	keys   bool // --dedupe is on
 }
 

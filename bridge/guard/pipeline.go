@@ -38,7 +38,7 @@ type call struct {
 
 	approved bool         // a person allowed it in an earlier round
 	repeat   bool         // --dedupe answered from another call
-	auditID  framing.JSON // pairs its two records
+	auditID  framing.JSON // pairs the call's two audit records
 	began    time.Time    // for the audit
 }
 
@@ -83,7 +83,7 @@ func (p *pipeline) run(ctx context.Context, steps []step, req framing.Message, c
 			c.err = s.before(ctx, c)
 		}
 		if c.answered() {
-			steps = steps[:i] // those that it passed
+			steps = steps[:i] // the steps that the request passed
 			break
 		}
 	}
@@ -98,7 +98,8 @@ func (p *pipeline) run(ctx context.Context, steps []step, req framing.Message, c
 	return c.resp, c.err
 }
 
-// Notify drops a call that has no id: a server might run it, and nobody could be told no.
+// Notify drops a guarded request that has no id. A server might run it, and the guards would have no
+// way to send a refusal.
 func (p *pipeline) Notify(ctx context.Context, n framing.Message) error {
 	if method := guardedMethod(n); method != "" {
 		p.log.Warn("dropped a request that has no id", "method", method)
@@ -117,7 +118,7 @@ func guardedMethod(m framing.Message) string {
 	return ""
 }
 
-// capabilities returns those of the client that made c.
+// capabilities returns the capabilities of the client that made c.
 func (c *call) capabilities() framing.JSON {
 	if c.req.IsModern() {
 		return c.req.Meta(framing.MetaCapabilities)
