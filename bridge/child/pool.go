@@ -14,9 +14,9 @@ import (
 type Pool struct {
 	command Command
 	limit   int
-	claims  *semaphore.Weighted // one is held from the wish for a process until that begins to stop
+	claims  *semaphore.Weighted // one is held from Dial until the process begins to stop
 	places  *semaphore.Weighted // one is held until its process is gone
-	life    *wait.Group         // of each process and each start; its end stops them
+	life    *wait.Group         // owns each process and each start; its end stops them
 }
 
 // NewPool returns a Pool of at most limit processes.

@@ -18,11 +18,11 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// exitLag is how long the exit status and the end of stdout wait for each other. Both
-// come at once, unless a descendant holds the pipe or the server closed it early.
+// exitLag is how long to wait for the exit status after the end of stdout, and the reverse. Both come
+// at once, unless a descendant holds the pipe or the server closed it early.
 const exitLag = 500 * time.Millisecond
 
-// launchWindow is how soon an exit means that the command itself is wrong.
+// launchWindow is the time after the start in which an exit suggests that the command itself is wrong.
 const launchWindow = 10 * time.Second
 
 var errStopped = framing.Errorf(framing.CodeUnavailable, "the server was stopped; the call may have run")
@@ -59,7 +59,8 @@ func start(command Command, unsolicited bridge.Caller, stopping func()) (*Proces
 	return p, nil
 }
 
-// launch makes its own pipes, since exec.Cmd.Wait would close them with output unread.
+// launch starts the process. It makes the pipes itself, since exec.Cmd.Wait would close its own with
+// output unread.
 func (p *Process) launch() error {
 	theirIn, stdin, err := os.Pipe()
 	if err != nil {
@@ -103,7 +104,8 @@ func (p *Process) Close() {
 	p.End(errStopped)
 }
 
-// supervise owns the process and its goroutines.
+// supervise runs the goroutines of the process. When the process or its conversation ends, it stops
+// the tree and waits for them.
 func (p *Process) supervise() {
 	unwatchAbort := context.AfterFunc(p.command.Abort, p.tree.kill)
 	var pumps sync.WaitGroup
@@ -132,7 +134,7 @@ func (p *Process) supervise() {
 	select {
 	case <-p.Done():
 	case <-p.exited:
-		if !p.command.Signals.wereSent() { // if they were, a wrapper may have died of one while its server saves
+		if !p.command.Signals.wereSent() { // after a signal, a wrapper may have died while its server is still saving
 			p.tree.terminate()
 		}
 	case <-unreadable:
@@ -145,7 +147,7 @@ func (p *Process) supervise() {
 	p.stop()
 	unwatchAbort()
 	p.tree.release()
-	_, _ = p.stdin.Close(), p.stdout.Close() // which frees a pump that a stray descendant blocks
+	_, _ = p.stdin.Close(), p.stdout.Close() // this frees a pump that a stray descendant blocks
 	pumps.Wait()
 	close(p.gone)
 }
@@ -184,8 +186,8 @@ func (p *Process) stop() {
 	}
 }
 
-// treeEnds waits for the whole tree, for at most the grace period. Nothing announces the
-// end of a process that is not our own child, so it has to look.
+// treeEnds waits for the whole tree to end, for at most the grace period, and reports whether it did.
+// It polls, because nothing announces the end of a process that is not our own child.
 func (p *Process) treeEnds() bool {
 	deadline := time.Now().Add(p.command.Grace)
 	if !wait.ClosedWithin(p.exited, p.command.Grace) {
@@ -203,7 +205,8 @@ func (p *Process) treeEnds() bool {
 // maxStray keeps a runaway line out of a client's log file.
 const maxStray = 4096
 
-// stray passes on a banner or a debugging line, with what a terminal would act on escaped.
+// stray passes on a line of stdout that is no message, such as a banner. It escapes what a terminal
+// would act on.
 func (p *Process) stray(line string) {
 	line = strings.TrimPrefix(line[:min(len(line), maxStray)], "\uFEFF")
 	if p.tail != nil { // tsc, for one, prints its errors on stdout
