@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	unreadGrace = 5 * time.Second        // for open calls whose answers nobody will read
-	lastWriting = 500 * time.Millisecond // for a client that has stopped reading, at exit
+	unreadGrace = 5 * time.Second        // how long open calls may take when nobody will read their answers
+	lastWriting = 500 * time.Millisecond // how long to wait at exit for a client that has stopped reading
 
 	// ShutdownGrace is how long open calls may take after a signal.
 	ShutdownGrace = 3 * time.Second
@@ -52,8 +52,8 @@ type Client struct {
 	// Large responses that the client has yet to read then go to disk.
 	SharesServer bool
 
-	// InOrder keeps requests from overtaking each other, for a server that could tell: one on a
-	// pipe. The handshake and notifications keep their order anyway.
+	// InOrder keeps requests from overtaking each other. Set it for a server on a pipe, which would
+	// see them in order with no bridge. The handshake and notifications keep their order anyway.
 	InOrder bool
 
 	end     bridge.ClientEnd
@@ -62,7 +62,7 @@ type Client struct {
 	backlog atomic.Int64 // bytes of notifications in out
 	unread  atomic.Int64 // bytes of responses in out that are in memory; only with SharesServer
 	lagging sync.Once    // for the warning that some were dropped
-	workers workers.Pool // runs all that the client's lines have set off
+	workers workers.Pool // runs the work that the client's lines start
 
 	mu       sync.Mutex // held while a line is dispatched
 	stopping bool
@@ -119,7 +119,7 @@ func (c *Client) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 // graceAfterInput returns a context that ends at a signal, or soon after the client has stopped reading.
 func (c *Client) graceAfterInput(signalled context.Context) (context.Context, context.CancelFunc) {
 	grace, end := context.WithCancel(signalled)
-	go func() { // grace owns it
+	go func() { // it ends with grace
 		defer end()
 		if c.OnOwnStdio {
 			_ = awaitFalse(grace, stdoutHasReader)
@@ -129,7 +129,8 @@ func (c *Client) graceAfterInput(signalled context.Context) (context.Context, co
 	return grace, end
 }
 
-// awaitServerExit also returns when one of the client's pipes ends, with its error.
+// awaitServerExit waits until the server has exited or grace ends. It also returns when one of the
+// client's pipes ends, with that pipe's error.
 func (c *Client) awaitServerExit(grace context.Context, pipeEnded <-chan error) (err error) {
 	if c.ServerExited == nil {
 		return nil
@@ -198,7 +199,7 @@ func (c *Client) dispatch(ctx context.Context, line string) {
 	})
 }
 
-// accept returns what is left to do about a line, or nil.
+// accept handles a line as far as it can without blocking. It returns the rest of the work, or nil.
 func (c *Client) accept(ctx context.Context, line string, route bridge.Route) func() {
 	if framing.IsBatch(line) {
 		batch := c.end.AcceptBatch(ctx, line, route, c)
@@ -236,7 +237,7 @@ func (c *requestCaller) Reached(stage bridge.Stage) {
 	}
 }
 
-// respond takes the zero Message for a request that was cancelled.
+// respond queues the response. For a request that was cancelled, resp is the zero Message.
 func (c *requestCaller) respond(resp framing.Message) {
 	if resp.IsResponse() {
 		c.parent.begin()
@@ -247,7 +248,8 @@ func (c *requestCaller) respond(resp framing.Message) {
 	}
 }
 
-// route picks a side by each message: a client may probe, and then send initialize.
+// route picks the modern side or the legacy session. It decides for each message, since a client may
+// probe and then send initialize.
 func (c *Client) route(ctx context.Context, m framing.Message) (bridge.Peer, error) {
 	if m.IsModern() || m.IsNotification() && c.legacy == nil {
 		return c.takePlace(m, c.Server.Modern), nil
@@ -267,7 +269,7 @@ func (c *Client) Tell(n framing.Message) {
 	listen := n.Meta(framing.MetaSubscription)
 	switch {
 	case bridge.HasRoom(int(c.backlog.Load()), n):
-		text := n.String() // which takes a tenth of a small Message's memory
+		text := n.String() // text takes a tenth of a small Message's memory
 		c.backlog.Add(int64(len(text)))
 		c.out.put(strings.NewReader(text), func() { c.backlog.Add(-int64(len(text))) })
 	case listen != "":
