@@ -1,4 +1,5 @@
-// Package bounded remembers things for clients and servers, which so cannot fill the memory.
+// Package bounded has a map with limits on age and size. What the bridge remembers for clients and
+// servers goes into one, so that they cannot fill the memory.
 package bounded
 
 import (
@@ -61,14 +62,14 @@ func (m *Map[K, V]) Put(k K, value V, size int) {
 	m.evict()
 }
 
-// Get reports false if there is no such entry, or no longer.
+// Get returns the value for k. It reports false if there is none, or if it has expired or been evicted.
 func (m *Map[K, V]) Get(k K) (V, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.find(k)
 }
 
-// Take is Get for a value that only one caller may have.
+// Take is like Get, but also removes the entry, so that only one caller gets the value.
 func (m *Map[K, V]) Take(k K) (V, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
