@@ -6,6 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const developingHeading = "Developing"
+
 // processOptions are for the commands that keep a stdio server running for clients.
 type processOptions struct {
 	watched     []string
@@ -23,9 +25,9 @@ func (o *processOptions) flags(command string) []cli.Flag {
 	}
 	return []cli.Flag{
 		&cli.BoolFlag{Name: "shared", Destination: &o.shared, Usage: sharedUsage},
-		repeatable(o.addWatched, cli.GenericFlag{Name: "watch",
+		repeatable(o.addWatched, cli.GenericFlag{Name: "watch", Category: developingHeading,
 			Usage: "restart the server when a file at or under `PATH` changes; clients stay connected"}),
-		&cli.StringFlag{Name: "build", Action: o.setBuild,
+		&cli.StringFlag{Name: "build", Category: developingHeading, Action: o.setBuild,
 			Usage: "with --watch, run `COMMAND` in the shell at the start and after each change; calls wait for it"},
 		sizeFlag(&o.maxRequest, "max-request", "10MB", "the largest request to a stdio server, as a `SIZE`"),
 		&cli.IntFlag{Name: "max-children", Category: limitsHeading, Destination: &o.maxChildren, Value: 32,
