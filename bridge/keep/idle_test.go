@@ -200,3 +200,70 @@ func TestCrashLoopEndsWhenItsClientStopsListening(t *testing.T) {
 		r.equal("processes an hour later", len(r.started()), tries)
 	})
 }
+
+func TestSubscriptionsComeBackWithTheStream(t *testing.T) {
+	for name, end := range map[string]func(*guest){
+		"an idle end": func(*guest) { time.Sleep(time.Hour) },
+		"a crash":     func(g *guest) { g.first.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, serving, func(r *rig) {
+				g := r.greet()
+				g.must(framing.Subscribe, reading)
+				g.Listen()()
+				end(g)
+				r.equal("processes before the stream", len(r.started()), 1)
+				g.Listen()
+				r.equal("processes", len(r.started()), 2)
+				r.equal("the latest", r.latest().methods(), "["+handshake+" resources/subscribe]")
+			})
+		})
+	}
+}
+
+func TestModernTaskThatIsOverKeepsNoProcess(t *testing.T) {
+	for name, end := range map[string]func(*guest){
+		"it is cancelled": func(g *guest) { g.must("tasks/cancel", `{"taskId":"t","result":{"resultType":"complete"}}`) },
+		"a listen brings its result": func(g *guest) {
+			g.begin(framing.Listen, hanging)
+			received := g.first.received()
+			listen := received[len(received)-1].ID()
+			g.first.Deliver(framing.NewNotification("notifications/tasks", `{"taskId":"t","status":"completed"}`).WithMeta(framing.MetaSubscription, listen), nil)
+			g.first.Deliver(framing.ListenResult(listen), nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, serving, func(r *rig) {
+				g := r.greet()
+				g.must(framing.CallTool, `{"name":"x","result":{"resultType":"task","taskId":"t"}}`)
+				end(g)
+				time.Sleep(time.Hour)
+				r.equal("the process lives", g.first.isAlive(), false)
+			})
+		})
+	}
+}
+
+func TestClientThatHasJustAnsweredIsNotQuiet(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 1
+		r.greet().first.ask(framing.Elicit, time.Minute)
+		time.Sleep(time.Minute + time.Second)
+		start := time.Now()
+		r.greet()
+		r.equal("the newcomer's wait", time.Since(start), quietEnough-time.Second)
+	})
+}
+
+func TestLackOfRoomDoesNotDelayTheNextStart(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		r.limit = 1
+		g, other := r.greet(), r.greet()
+		other.Listen()
+		for range 10 {
+			r.equal("code", framing.CodeOf(g.request(framing.ListTools, "")), framing.CodeOverloaded)
+		}
+		other.Close()
+		r.equal("the wait once there is room", g.waitOf(), "0s")
+	})
+}

@@ -3,9 +3,11 @@ package keep
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
@@ -145,5 +147,32 @@ func TestConversationMayBeClosedWhileItsProcessStarts(t *testing.T) {
 		}
 		r.equal("did not run", framing.DidNotRun(g.request(framing.CallTool, hanging)), true)
 		r.equal("the late process lives", r.latest().isAlive(), false)
+	})
+}
+
+func TestClosedConversationIsNotKeptForTheNextSave(t *testing.T) {
+	withRig(t, Options{}, func(r *rig) {
+		r.watch()
+		c := r.keeper.NewConversation(r.Context(), r.open, bridge.Nobody, new(Client))
+		_, err := c.Call(r.Context(), framing.NewRequest(framing.Initialize, "{}"), bridge.Nobody)
+		r.equal("the handshake's error", err, nil)
+		c.Close()
+		closed := weak.Make(c)
+		time.Sleep(time.Hour)
+		r.processes = nil
+		runtime.GC()
+		r.equal("it is freed", closed.Value() == nil, true)
+	})
+}
+
+func TestEndOfAFailedHandshakeIsNotReplayed(t *testing.T) {
+	withRig(t, Options{OneClient: true}, func(r *rig) {
+		r.setBroken(true)
+		g := r.arrive()
+		r.equal("initialize failed", g.request(framing.Initialize, "{}") != nil, true)
+		r.equal("initialized failed", g.Notify(r.Context(), framing.NewNotification(framing.Initialized, "")) != nil, true)
+		r.setBroken(false)
+		g.must(framing.Initialize, "{}")
+		r.equal("messages", r.latest().methods(), "[initialize]")
 	})
 }

@@ -71,3 +71,18 @@ func TestRootsThatOneCallAskedForAreNotAwaited(t *testing.T) {
 		r.equal("the wait", g.waitOf(), "0s")
 	})
 }
+
+func TestProcessThatGaveUpOnTheRootsServesNoCall(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		g := r.afterRoots()
+		read := g.begin(framing.ReadResource, reading)
+		impatient := r.latest()
+		impatient.ask(framing.ListRoots, time.Hour)
+		time.Sleep(time.Minute)
+		impatient.Deliver(framing.NewNotification(framing.Cancelled, `{"requestId":"q"}`), nil)
+		time.Sleep(time.Second)
+		r.latest().ask(framing.ListRoots, 0)
+		r.equal("the error", <-read, nil)
+		r.equal("the process without roots", impatient.methods(), "["+handshake+"]")
+	})
+}

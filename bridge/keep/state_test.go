@@ -43,6 +43,10 @@ func TestEveryLossIsToldOnce(t *testing.T) {
 			g.must(framing.ListTools, "")
 			r.latest().Close()
 		},
+		"a file that changes during a task": func(r *rig, g *guest) {
+			g.must(framing.CallTool, `{"name":"export","result":{"task":{"taskId":"t"}}}`)
+			r.saves.Fire()
+		},
 		"a file that changes during a call": func(r *rig, g *guest) {
 			call := g.begin(framing.CallTool, hanging)
 			r.saves.Fire()
