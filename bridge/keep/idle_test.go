@@ -1,8 +1,10 @@
 package keep
 
 import (
+	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -265,5 +267,25 @@ func TestLackOfRoomDoesNotDelayTheNextStart(t *testing.T) {
 		}
 		other.Close()
 		r.equal("the wait once there is room", g.waitOf(), "0s")
+	})
+}
+
+func TestListeningClientThatFindsNoRoomIsRetriedWithPauses(t *testing.T) {
+	withRig(t, serving, func(r *rig) {
+		g := r.greet()
+		g.Listen()
+		var tries atomic.Int64
+		r.keeper.Dial = func(context.Context, bridge.Caller) (bridge.Conn, error) {
+			if tries.Add(1) > 1000 { // or a loop with no pause would stop the clock for good
+				time.Sleep(time.Second)
+			}
+			return nil, framing.Overloaded("no more processes may run")
+		}
+		g.first.Close()
+		time.Sleep(time.Minute)
+		if tries.Load() > 30 {
+			r.Errorf("%d tries in a minute", tries.Load())
+		}
+		g.Close()
 	})
 }
