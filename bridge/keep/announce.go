@@ -126,7 +126,7 @@ func (l *listListen) acknowledgeAsleep() {
 }
 
 func (l *listListen) run(ctx context.Context, p *process) (framing.Message, error) {
-	resp, err := p.Call(ctx, l.req, l)
+	resp, err := p.Call(ctx, l.req, p.pending.watchTasks(l))
 	if err != nil || resp.IsError() && resp.Code() != framing.CodeMethodNotFound {
 		return resp, err
 	}

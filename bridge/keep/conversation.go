@@ -130,6 +130,9 @@ func (c *Conversation) call(ctx context.Context, v *view, req framing.Message, c
 // send makes one attempt on p, and notes what the response shows.
 func (c *Conversation) send(ctx context.Context, p *process, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	p.noteUse(req)
+	if req.IsListen() {
+		caller = p.pending.watchTasks(caller)
+	}
 	resp, err := p.Call(ctx, req, caller)
 	if err != nil && isHandshake(req) && p.version.Err() != nil {
 		return resp, framing.NotSent(err) // a handshake with the old code did nothing that lasts

@@ -13,7 +13,12 @@ import (
 	"mcp-bridge/internal/bounded"
 )
 
-const maxPending = 4096
+const (
+	maxPending = 4096
+
+	// modernTaskStatus carries a completed task's result. The legacy method adds "/status", and carries none.
+	modernTaskStatus = "notifications/tasks"
+)
 
 // pending is the work of a process that outlasts any request: a question to a person or a model,
 // a call that waits for its retry, or a task. A process with such work is in use.
@@ -44,9 +49,13 @@ func (p *pending) follow(req, resp framing.Message) {
 		p.begin(taskKey(resp.Get("taskId")), framing.TaskLife(resp.Get("ttlMs")))
 	case task != "" && task.Get("taskId").IsString():
 		p.begin(taskKey(task.Get("taskId")), framing.TaskLife(task.Get("ttl")))
-	case strings.Contains(req.Method(), "tasks/") && isTaskOver(req, resp):
+	case isAboutTask(req) && isTaskOver(req, resp):
 		p.end(taskKey(req.Get("taskId")))
 	}
+}
+
+func isAboutTask(m framing.Message) bool {
+	return strings.HasPrefix(m.Method(), "tasks/") || strings.HasPrefix(m.Method(), modernTaskStatus)
 }
 
 // isTaskOver reports whether the client has all that it will get of a task. In the legacy era, the
@@ -56,7 +65,7 @@ func isTaskOver(req, resp framing.Message) bool {
 	case "failed", "cancelled":
 		return true
 	case "completed":
-		return req.IsModern()
+		return req.IsModern() || req.Method() == modernTaskStatus
 	}
 	isCancelled := req.Method() == "tasks/cancel" && !resp.IsError()
 	return resp.IsResponse() && (req.Method() == "tasks/result" || isCancelled)
@@ -85,20 +94,24 @@ func (p *pending) end(key bounded.Key) {
 // watch wraps unsolicited so that p sees the questions and the notifications about tasks that go to
 // it. answered is called when a question has ended.
 func (p *pending) watch(unsolicited bridge.Caller, answered func()) bridge.Caller {
-	return pendingWatch{unsolicited, p, answered}
+	return pendingWatch{p.watchTasks(unsolicited), p, answered}
+}
+
+// watchTasks returns caller, with p following the status of tasks that it is told. A modern server
+// sends that on a listen.
+func (p *pending) watchTasks(caller bridge.Caller) bridge.Caller {
+	return bridge.OnTell(caller, func(n framing.Message) {
+		if isAboutTask(n) {
+			p.follow(n, n)
+		}
+		caller.Tell(n)
+	})
 }
 
 type pendingWatch struct {
 	bridge.Caller
 	pending  *pending
 	answered func()
-}
-
-func (w pendingWatch) Tell(n framing.Message) {
-	if strings.Contains(n.Method(), "tasks/") {
-		w.pending.follow(n, n)
-	}
-	w.Caller.Tell(n)
 }
 
 func (w pendingWatch) Ask(ctx context.Context, question framing.Message) bridge.Wait {

@@ -128,10 +128,11 @@ func (c *Conversation) start(p *process) (err error) {
 		return err
 	}
 	p.Conn, err = c.openAndReplay(ctx, p)
-	if err != nil && framing.CodeOf(err) != framing.CodeOverloaded {
-		c.noteFailure(p.version)
-	}
 	if err != nil {
+		// A full pool is not the server's failure, but a listening client's restarts would spin without a pause.
+		if framing.CodeOf(err) != framing.CodeOverloaded || c.isListenedTo() {
+			c.noteFailure(p.version)
+		}
 		return err
 	}
 	p.leave, err = c.life.Join()
@@ -191,6 +192,7 @@ func (c *Conversation) supervise(p *process) {
 	if p.greeting.IsResponse() {
 		p.state.noteAnswer()
 	}
+	p.used.Store(c.setup.hasSubscriptions()) // the replay has subscribed, and the client waits for updates
 	c.noteStart()
 	unmark := c.keeper.markRunning(c)
 	close(p.ready)
