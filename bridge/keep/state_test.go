@@ -50,7 +50,7 @@ func TestEveryLossIsToldOnce(t *testing.T) {
 		"a file that changes during a call": func(r *rig, g *guest) {
 			call := g.begin(framing.CallTool, hanging)
 			r.saves.Fire()
-			<-call
+			r.equal("the call failed", <-call != nil, true)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
