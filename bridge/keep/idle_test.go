@@ -253,7 +253,7 @@ func TestClientThatHasJustAnsweredIsNotQuiet(t *testing.T) {
 		time.Sleep(time.Minute + time.Second)
 		start := time.Now()
 		r.greet()
-		r.equal("the newcomer's wait", time.Since(start), quietEnough-time.Second)
+		r.equal("the newcomer's wait", time.Since(start), giveWayAfter-time.Second)
 	})
 }
 
