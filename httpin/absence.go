@@ -27,7 +27,7 @@ func (s *session) checkAbsence() {
 	}
 	isAway := !isConnected && time.Since(s.lastActive) >= limit
 	s.absence = nil
-	if !isAway || s.conn.IsRunning() {
+	if !isAway || s.busy > 0 || s.conn.IsRunning() {
 		s.watchAbsence()
 	}
 	s.mu.Unlock()

@@ -50,7 +50,7 @@ func TestAlteredReplyFailsOnlyItsCell(t *testing.T) {
 	dir := t.TempDir()
 	script, page := filepath.Join(dir, "alter.sh"), filepath.Join(dir, "page.md")
 	const marks = "above\n<!-- The benchmark's output starts here. -->\nstale\n<!-- The benchmark's output ends here. -->\nbelow\n"
-	for file, text := range map[string]string{script: `"$BENCH_WORK/bare" connect "$URL" | sed -u s/señor/senor/2`, page: marks} {
+	for file, text := range map[string]string{script: `"$BENCH_WORK/bare" connect "$URL" | stdbuf -oL sed s/señor/senor/2`, page: marks} {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
