@@ -2,6 +2,7 @@ package keep
 
 import (
 	"context"
+	"slices"
 
 	"mcp-bridge/bridge"
 	"mcp-bridge/framing"
@@ -44,6 +45,27 @@ func (v *view) noteChanges(before, now []framing.JSON) {
 		wasLessSafe := earlier != nil && earlier.isLessSafe && earlier.shownAt == 0
 		v.changed[name] = &changedTool{definition: tool.Clone(), isLessSafe: wasLessSafe || tool != "" && isLessSafe(shown, tool)}
 	}
+}
+
+// takeOver gives a newly loaded view what its client was shown through the earlier one, which may be nil.
+// Another window may have rewritten the record meanwhile, and a second server/discover shows no tools.
+func (v *view) takeOver(earlier *view) (toolsDiffer bool) {
+	if earlier == nil || earlier.key != v.key {
+		return false
+	}
+	earlier.mu.Lock()
+	shown := earlier.answers[framing.ListTools]
+	for name, tool := range earlier.changed {
+		v.changed[name] = new(*tool)
+	}
+	earlier.mu.Unlock()
+
+	if len(v.answers) == 0 && shown != nil { // the record is gone, so the next process is compared with these
+		v.answers[framing.ListTools] = shown
+	}
+	before, now := itemsOf(shown), itemsOf(v.answers[framing.ListTools])
+	v.noteChanges(before, now)
+	return shown != nil && !slices.Equal(before, now)
 }
 
 // noteListing notes which changed tools the client has now been shown, given a page of tools that has

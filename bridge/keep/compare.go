@@ -4,6 +4,7 @@ package keep
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 	"mcp-bridge/framing"
 	"mcp-bridge/internal/wait"
 )
+
+// errToolsNotListed stops only tool calls. The next request tries the comparison again.
+var errToolsNotListed = errors.New("this call was not run, since the tool may have changed, and the server did not list its tools")
 
 // learn stores in v the answer that p gave to a client. Only what a process says before it is used
 // belongs in a record, since a tool call may add other tools.
@@ -139,6 +143,9 @@ func (c *Conversation) compareList(ctx context.Context, v *view, p *process, met
 	pages, err := listPages(ctx, v, p, method)
 	if err != nil {
 		return err
+	}
+	if method == framing.ListTools && pages[0].IsError() && !shown[0].IsError() {
+		return framing.Errorf(framing.CodeUnavailable, "%w: %.200s", errToolsNotListed, pages[0].Get("message").Text())
 	}
 	before, now := itemsOf(shown), itemsOf(pages)
 	differs := !slices.Equal(before, now) && !pages[0].IsError()

@@ -106,7 +106,9 @@ func (c *Conversation) call(ctx context.Context, v *view, req framing.Message, c
 	check := c.stateCheck(ctx, req)
 	attempt := func(p *process) error {
 		if err := c.compare(ctx, v, p); err != nil {
-			return err
+			if req.Method() == framing.CallTool || !errors.Is(err, errToolsNotListed) {
+				return err
+			}
 		}
 		if err := v.refuseChanged(ctx, req); err != nil {
 			return err

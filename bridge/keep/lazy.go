@@ -78,7 +78,11 @@ func (c *Conversation) viewFor(ctx context.Context, req framing.Message) *view {
 	v := client.view.Load()
 	isNew := v == nil && (req.IsModern() || isHandshake(req))
 	if isNew || isHandshake(req) && c.isAsleep() {
+		earlier := v
 		v = c.loadView(ctx, req)
+		if toolsDiffer := v.takeOver(earlier); toolsDiffer {
+			c.announce("tools")
+		}
 		client.view.Store(v)
 	}
 	if v != nil && c.roots.view.Swap(v) != v && c.isAsleep() {

@@ -168,7 +168,8 @@ func TestLazyRunsNoCallThatItCouldNotCompare(t *testing.T) {
 		failLists := e.failableLists()
 		w := e.changedWhileAsleep(toolWith("send", readOnlyHint), toolWith("send"))
 		failLists.Store(true)
-		w.Tool("send", "{}")
+		kit.Failed(t, w.Tool("send", "{}"), "not run", "not ready")
+		kit.Succeeded(t, w.Call("prompts/get", `{"name":"hello"}`))
 		failLists.Store(false)
 		wantToolError(t, w.Tool("send", "{}"), "send")
 		e.wantRuns("send", 0)
@@ -178,13 +179,25 @@ func TestLazyRunsNoCallThatItCouldNotCompare(t *testing.T) {
 // A modern client may send server/discover at any time, and learns nothing of tools from it.
 func TestLazyTakesNoDiscoverForAList(t *testing.T) {
 	eachLazy(t, func(s lazySetup) bool { return s.way != byServe && s.client == kit.Modern && s.isSameEra() }, func(t *testing.T, e *lazyEntry) {
-		w := e.changedWhileAsleep(toolWith("send", readOnlyHint), toolWith("send"))
-		other := e.sleeping()
+		onRewritten := e.changedWhileAsleep(toolWith("send", readOnlyHint), toolWith("send"))
+		onDeleted, other := e.sleeping(), e.sleeping()
 		other.Works()
 		other.close()
-		kit.Succeeded(t, w.Call("server/discover", "{}"))
-		wantToolError(t, w.Tool("send", "{}"), "send")
+		wantRefused := func(w *lazyWindow) {
+			for range 2 {
+				kit.Succeeded(t, w.Call("server/discover", "{}"))
+			}
+			wantToolError(t, w.Tool("send", "{}"), "less safe")
+			w.Await(1, kit.ToolsChanged)
+		}
+		wantRefused(onRewritten)
+		for _, path := range lazyRecords(t) {
+			removeFile(t, path)
+		}
+		wantRefused(onDeleted)
 		e.wantRuns("send", 0)
+		listedTools(t, onRewritten.Client)
+		kit.Equal(t, "the call after a list", onRewritten.Tool("send", "{}").Text(), "ok")
 	})
 }
 
