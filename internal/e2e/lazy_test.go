@@ -168,8 +168,9 @@ func (w *lazyWindow) open() *lazyWindow {
 	t := w.entry.t
 	t.Helper()
 	w.greet()
+	// Resources come first: they are answered asleep only in an opening's first seconds.
+	w.shown = append(w.shown, kit.Succeeded(t, w.Call("resources/list", "{}")), kit.Succeeded(t, w.Call("prompts/list", "{}")))
 	w.shown = append(w.shown, listedTools(t, w.Client)...)
-	w.shown = append(w.shown, kit.Succeeded(t, w.Call("prompts/list", "{}")), kit.Succeeded(t, w.Call("resources/list", "{}")))
 	return w
 }
 

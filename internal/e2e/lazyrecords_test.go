@@ -248,7 +248,7 @@ func TestLazyKilledWhileItWritesLeavesAWholeList(t *testing.T) {
 	eachLazy(t, func(s lazySetup) bool { return s == lazySetup{byCommand, kit.Legacy, kit.Legacy} }, func(t *testing.T, e *lazyEntry) {
 		const count = 20
 		e.fixtureFlags = []string{"-page=10"}
-		edition := func(n int) string { return fmt.Sprintf("edition %d %s", n, strings.Repeat("x", 20_000)) }
+		edition := func(n int) string { return fmt.Sprintf("edition %d %s", n, strings.Repeat("x", 20_000+n)) }
 		e.offer(manyTools(count, edition(0))...)
 		e.miss()
 		for round := 1; round <= kit.Size(4, 50); round++ {
@@ -275,16 +275,18 @@ func TestLazyKilledWhileItWritesLeavesAWholeList(t *testing.T) {
 			}
 			w.bridge.Kill()
 		}
+		unfinished, _ := filepath.Glob(filepath.Join(lazyFolder(t), "*.tmp"))
+		t.Logf("%d of the kills left an unfinished file", len(unfinished))
 		e.sleeping().Works()
 	})
 }
 
-// describeFolder returns a text that changes as soon as a file there is made or written to.
+// describeFolder returns a text that changes as soon as a file there is made or changes its size.
 func describeFolder(folder string) (text string) {
 	files, _ := os.ReadDir(folder)
 	for _, file := range files {
 		if info, err := file.Info(); err == nil {
-			text += fmt.Sprintln(file.Name(), info.Size(), info.ModTime())
+			text += fmt.Sprintln(file.Name(), info.Size())
 		}
 	}
 	return text
