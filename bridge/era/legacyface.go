@@ -15,6 +15,10 @@ import (
 // maxRounds stops a server that never has enough input.
 const maxRounds = 64
 
+// RootsInput is the key in inputRequests by which the bridge itself asks for roots, before a call
+// goes to the server.
+const RootsInput = "mcp-bridge/roots"
+
 var errSessionClosed = framing.Errorf(framing.CodeUnavailable, "the session was closed")
 
 // A legacyFace makes a modern server look like a legacy one, for one client.
@@ -175,10 +179,11 @@ func (f *legacyFace) forward(ctx context.Context, req framing.Message, caller br
 	if req.Method() == framing.CallTool {
 		next = next.With("task", "")
 	}
+	wasSent := false // in an earlier round
 	for round := range maxRounds {
 		resp, err := f.server.Call(ctx, next, caller)
-		if err != nil && round > 0 && framing.DidNotRun(err) {
-			return resp, framing.Wrap(err).WithOutcome(framing.MayHaveRun) // an earlier round was sent
+		if err != nil && wasSent && framing.DidNotRun(err) {
+			return resp, framing.Wrap(err).WithOutcome(framing.MayHaveRun)
 		} else if err != nil {
 			return resp, err
 		}
@@ -190,6 +195,7 @@ func (f *legacyFace) forward(ctx context.Context, req framing.Message, caller br
 		case !resp.Get("requestState").IsSet() && resp.Get("inputRequests").Or("{}").Canonical() == "{}":
 			return resp, framing.Errorf(framing.CodeInternal, "the server's input_required has neither inputRequests nor requestState")
 		}
+		wasSent = wasSent || !resp.Get("inputRequests", RootsInput).IsSet()
 		answers, err := t.askClient(ctx, resp.Get("inputRequests"), caller)
 		if err == nil && answers == "" {
 			// The server only wants to be called again; do not spin.
@@ -220,7 +226,11 @@ func (t terms) askClient(ctx context.Context, inputs framing.JSON, caller bridge
 	}
 	for i, await := range waits {
 		answer, err := await()
-		if err == nil && answer.IsError() {
+		switch {
+		case err != nil || !answer.IsError():
+		case pairs[2*i] == RootsInput: // a legacy server would go on without them
+			answer = framing.NewResult(answer.ID(), `{"roots":[]}`)
+		default:
 			err = framing.Errorf(framing.CodeRefused, "the client did not answer the server's question: %.300q", answer.Get("message").Text())
 		}
 		pairs[2*i+1] = answer.Get()

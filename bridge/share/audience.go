@@ -139,14 +139,19 @@ func (r *Router) openFor(a audience, m framing.Message) keep.Open {
 		return r.eras.Modern(m, turns.layer)
 	}
 	declared := m.Meta(framing.MetaCapabilities)
-	if !r.OneClient && declared.Get("roots").IsSet() {
+	if !r.OneClient && !r.WindowRoots && declared.Get("roots").IsSet() {
 		r.noteWithheldRoots()
 	}
 	told := era.Audience{Info: m.Meta(framing.MetaClient).Or(era.Anonymous).Clone(), Capabilities: r.heardOf(declared).Clone(), IsOneClient: r.OneClient}
 	if r.Shared {
 		told.Info, told.Capabilities = era.Anonymous, sharedCapabilities
 	}
-	return r.eras.Translated(told, turns.layer)
+	if r.roots == nil {
+		return r.eras.Translated(told, turns.layer)
+	}
+	// The first window may have no roots, but a later one may.
+	told.Capabilities = told.Capabilities.With("roots", `{"listChanged":true}`)
+	return r.roots.open(func(layer bridge.Layer) keep.Open { return r.eras.Translated(told, layer) }, turns.layer)
 }
 
 func (r *Router) noteWithheldRoots() {

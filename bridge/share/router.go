@@ -2,7 +2,8 @@
 //
 // Start with [Router]. It gives each legacy client a conversation of its own, and sends each modern
 // request to that of its audience (audience.go). Where several calls are open on one process, turns.go
-// and owner.go find the call that a question or a log message belongs to.
+// and owner.go find the call that a question or a log message belongs to. The windows of
+// connect --shared (window.go) also give a legacy server their roots (roots.go).
 package share
 
 import (
@@ -31,6 +32,9 @@ type Options struct {
 
 	// Shared makes one process serve everyone, by translating wherever that takes it.
 	Shared bool
+
+	// WindowRoots gives a shared legacy server the roots of its windows. Each request needs [WithWindow].
+	WindowRoots bool
 }
 
 // A Router is the modern side of a bridge.Server, and opens its sessions. It must be closed.
@@ -39,6 +43,8 @@ type Router struct {
 	Keeper        *keep.Keeper
 	faces         *keep.Keeper // with Options.Shared: of the sessions, which have a translator in place of a process
 	eras          *era.Opener
+	windows       windows
+	roots         *sharedRoots // nil without Options.WindowRoots
 	retryListens  wait.Signal
 	withheldRoots sync.Once // for the log line
 
@@ -52,6 +58,10 @@ type Router struct {
 func New(options Options) *Router {
 	r := &Router{Options: options, shared: map[audience]*sharedConversation{}}
 	r.clients = bounded.New[bounded.Key, *modernClient](bounded.Forever, 2*maxClients*bounded.EntrySize)
+	r.windows.all = map[*window]bool{}
+	if r.WindowRoots {
+		r.roots = newSharedRoots(&r.windows)
+	}
 	if r.Shared {
 		r.faces = keep.New(keep.Options{Log: r.Log, Idle: r.Idle, Abandoned: r.Abandoned})
 		r.IsNeeded = r.faces.IsRunning
@@ -148,9 +158,21 @@ func (r *Router) callOnce(ctx context.Context, req framing.Message, caller bridg
 	if err != nil {
 		return framing.Message{}, err
 	}
-	resp, err := c.Call(keep.WithClient(ctx, sender), req, caller)
+	resp, err := r.callOn(keep.WithClient(ctx, sender), c, req, caller)
 	r.release(ctx, c, req, resp, err)
 	return resp, err
+}
+
+func (r *Router) callOn(ctx context.Context, c *sharedConversation, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	w := windowOf(ctx)
+	if w == nil || !c.audience.translated || !req.MayAsk() {
+		return c.Call(ctx, req, caller)
+	}
+	defer r.windows.beginCall(w)()
+	if r.roots == nil {
+		return c.Call(ctx, req, caller)
+	}
+	return r.roots.call(ctx, c, req, caller)
 }
 
 // Notify implements bridge.Peer for a modern notification.

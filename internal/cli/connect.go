@@ -109,6 +109,7 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 	server, router := m.chain(guard.Listed{}, share.Options{
 		Options: keeping,
 		Remote:  remote, Shared: shared, ClientProbes: !remote && !shared && !m.translate,
+		WindowRoots: shared && o.target.launch.dir == "", // with --dir, the windows are of different projects
 	})
 	defer router.Close()
 	if !remote && keeping.Records == nil && m.code == nil { // under --watch, the start would have to wait for the build

@@ -89,6 +89,8 @@ func (o *connectOptions) runBackground(stop, abort context.Context, background *
 	o.process.maxRequest = math.MaxInt / 2 // each copy has applied the limit
 	return o.offer(abort, func(newClient func() *stdio.Client) error {
 		return background.Serve(stop, func(ctx context.Context, in io.Reader, out io.Writer) {
+			ctx, leave := share.WithWindow(ctx)
+			defer leave()
 			client := newClient()
 			client.Server = shared.WithRestartHint(client.Server)
 			client.Load, client.SharesServer = bridge.NewLoad(o.middle.maxMessage), true // so a window that lags holds up no other

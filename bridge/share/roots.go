@@ -1,0 +1,261 @@
+package share
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/era"
+	"mcp-bridge/bridge/keep"
+	"mcp-bridge/framing"
+	"mcp-bridge/internal/bounded"
+	"mcp-bridge/internal/wait"
+)
+
+const (
+	// noRoots is the list of a window that declares none.
+	noRoots framing.JSON = "[]"
+
+	// askedWithin is how long a server has to ask for roots, once it is told that they have changed.
+	askedWithin = 2 * time.Second
+
+	// appliedWithin is how long a server may take to apply the answer. It does not say when it has.
+	appliedWithin = 100 * time.Millisecond
+
+	// maxAsking is how many calls may wait for their window's roots, and keep their time of arrival.
+	maxAsking = 16 << 10
+)
+
+var errOtherRoots = framing.Errorf(framing.CodeRefused, "this shared server works with the roots of another window, and this window's differ, so the call was not run").
+	WithHint("close the other window or give both the same folders; or leave out --shared, for a server in each window; or add --dir, for one that gets no roots").
+	WithOutcome(framing.NotRun)
+
+// sharedRoots gives the windows' roots to their one legacy server. Such a server may keep the
+// answer and use it for every caller, so a call runs only while the server has its window's roots.
+//
+// Roots play no part until the server asks for them. From then on each call first asks its window.
+// If the window's roots are not the server's, the server gets the new ones, unless another window
+// still has the old ones: then the call is refused.
+type sharedRoots struct {
+	windows *windows
+	started atomic.Bool // a process has had its chance to ask
+	asked   atomic.Bool // a process has asked
+	given   wait.Signal // fires at each answer
+
+	arrivals *bounded.Map[bounded.Key, bridge.Moment] // of the calls that wait for roots, by requestState
+
+	changing *semaphore.Weighted // held while a process starts or its roots change; it guards the next two
+	process  bridge.Conn
+	server   bridge.Peer // that process, in its own era
+
+	mu      sync.Mutex
+	current framing.JSON // what the server gets when it asks; "" until that is decided
+}
+
+func newSharedRoots(windows *windows) *sharedRoots {
+	arrivals := bounded.New[bounded.Key, bridge.Moment](bridge.RetryWithin, maxAsking*bounded.EntrySize)
+	return &sharedRoots{windows: windows, arrivals: arrivals, changing: semaphore.NewWeighted(1)}
+}
+
+// open returns the way to a process whose questions for roots come here. It takes the way that has
+// a layer next to the server, and the layer that deals with all other questions.
+func (s *sharedRoots) open(openWith func(bridge.Layer) keep.Open, turns bridge.Layer) keep.Open {
+	open := openWith(func(unowned bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
+		owners, takingTurns := turns(unowned)
+		return rootsCaller{owners, s}, func(server bridge.Peer) bridge.Peer {
+			s.server = server
+			return takingTurns(server)
+		}
+	})
+	return func(ctx context.Context, unsolicited bridge.Caller, gate keep.Gate) (_ bridge.Conn, err error) {
+		if s.changing.Acquire(ctx, 1) != nil {
+			return nil, context.Cause(ctx)
+		}
+		defer s.changing.Release(1)
+		s.process, err = open(ctx, unsolicited, gate)
+		if err == nil && !s.started.Load() {
+			s.awaitFirstQuestion(ctx)
+			s.started.Store(true)
+		}
+		return s.process, err
+	}
+}
+
+// awaitFirstQuestion sends a ping. A server that asks at the end of the handshake has done so before it answers.
+func (s *sharedRoots) awaitFirstQuestion(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, askedWithin)
+	defer cancel()
+	_, _ = s.server.Call(ctx, framing.NewRequest(framing.Ping, "{}"), bridge.Nobody) // a refusal serves as well
+}
+
+// call passes on a window's request that may ask, once the server has that window's roots.
+func (s *sharedRoots) call(ctx context.Context, conversation bridge.Peer, req framing.Message, caller bridge.Caller) (framing.Message, error) {
+	if !s.started.Load() {
+		if _, err := conversation.Call(ctx, framing.NewDiscover(era.Anonymous, "{}"), bridge.Nobody); err != nil {
+			return framing.Message{}, framing.NotSent(err)
+		}
+	}
+	req = s.resume(ctx, req)
+	isRunning := req.Get("requestState").IsSet()
+	if s.asked.Load() && !isRunning {
+		roots := s.rootsIn(req, windowOf(ctx))
+		if roots == "" {
+			return s.askWindow(ctx, req), nil
+		}
+		if err := s.admit(ctx, windowOf(ctx), roots); err != nil {
+			return framing.Message{}, err
+		}
+	}
+	return conversation.Call(ctx, req, caller)
+}
+
+// askWindow ends a request with the question for roots.
+func (s *sharedRoots) askWindow(ctx context.Context, req framing.Message) framing.Message {
+	question := framing.Object("method", framing.Quote(framing.ListRoots), "params", "{}")
+	state := era.RootsInput + rand.Text()
+	s.arrivals.Put(bounded.KeyOf(state), bridge.ArrivalOf(ctx).At, 0)
+	return framing.InputRequired(req, framing.Object(era.RootsInput, question), framing.Quote(state))
+}
+
+// resume makes the retry after askWindow a first request again. It counts as made before any loss of
+// state that its window has learnt of since.
+func (s *sharedRoots) resume(ctx context.Context, req framing.Message) framing.Message {
+	state := req.Get("requestState").Text()
+	if !strings.HasPrefix(state, era.RootsInput) {
+		return req
+	}
+	if arrived, ok := s.arrivals.Take(bounded.KeyOf(state)); ok {
+		bridge.Backdate(ctx, arrived)
+	}
+	return req.With("requestState", "")
+}
+
+// rootsIn returns "" if the window has to be asked.
+func (s *sharedRoots) rootsIn(req framing.Message, w *window) framing.JSON {
+	switch answers := req.Get("inputResponses"); {
+	case !req.Meta(framing.MetaCapabilities).Get("roots").IsSet():
+		return noRoots
+	case answers.Get(era.RootsInput).IsSet():
+		return listIn(answers.Get(era.RootsInput))
+	case answers.IsSet(): // to ask now would lose these answers
+		return s.windows.rootsOf(w)
+	}
+	return ""
+}
+
+func listIn(answer framing.JSON) framing.JSON {
+	return answer.Get("roots").Or(noRoots).Canonical().Clone()
+}
+
+// admit returns when the server has roots, or else refuses the window.
+func (s *sharedRoots) admit(ctx context.Context, w *window, roots framing.JSON) error {
+	if s.changing.Acquire(ctx, 1) != nil {
+		return framing.NotSent(context.Cause(ctx))
+	}
+	defer s.changing.Release(1)
+	s.windows.setRoots(w, roots)
+	switch current := s.decide(roots); {
+	case current == roots:
+	case s.windows.anyHas(current):
+		return errOtherRoots
+	default:
+		s.change(roots)
+	}
+	return nil
+}
+
+// decide returns the server's roots. If it has none yet, they are the proposed ones.
+func (s *sharedRoots) decide(proposed framing.JSON) framing.JSON {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = s.current.Or(proposed)
+	return s.current
+}
+
+func (s *sharedRoots) isDecided() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current != ""
+}
+
+// change ends a process that may still have the old roots, so that the next one starts with the new.
+// That includes a change to none, at which the official file server keeps what it had.
+func (s *sharedRoots) change(roots framing.JSON) {
+	s.mu.Lock()
+	s.current = roots
+	s.mu.Unlock()
+	if s.process == nil || wait.IsClosed(s.process.Done()) {
+		return
+	}
+	if roots == noRoots || !s.announceChange() {
+		s.process.Close()
+	}
+}
+
+// announceChange reports whether the server has asked again.
+func (s *sharedRoots) announceChange() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), askedWithin)
+	defer cancel()
+	given := s.given.Next()
+	if s.server.Notify(ctx, framing.NewNotification(framing.RootsChanged, "")) != nil || wait.For(ctx, given.Done()) != nil {
+		return false
+	}
+	time.Sleep(appliedWithin)
+	return true
+}
+
+// A rootsCaller answers a process's questions for roots.
+type rootsCaller struct {
+	bridge.Caller // finds the call that a question belongs to
+	roots         *sharedRoots
+}
+
+func (c rootsCaller) Ask(ctx context.Context, question framing.Message) bridge.Wait {
+	if question.Method() != framing.ListRoots {
+		return c.Caller.Ask(ctx, question)
+	}
+	s := c.roots
+	s.asked.Store(true)
+	if !s.started.Load() { // no call has run, and the server might not wait for the first
+		s.decide(noRoots)
+	}
+	if s.isDecided() {
+		answer := s.answer(question)
+		return func() (framing.Message, error) { return answer, nil }
+	}
+	await := c.Caller.Ask(ctx, question)
+	return func() (framing.Message, error) { return s.awaitFirstAnswer(question, await) }
+}
+
+// awaitFirstAnswer takes the roots of the call during which the server first asks. With no such
+// call, the server gets none for now.
+func (s *sharedRoots) awaitFirstAnswer(question framing.Message, await bridge.Wait) (framing.Message, error) {
+	answer, err := framing.Result(await())
+	if err != nil {
+		s.decide(noRoots)
+		if errors.Is(err, errAmbiguous) {
+			return framing.Message{}, err
+		}
+		return s.answer(question), nil
+	}
+	roots := listIn(answer.Get())
+	if s.decide(roots) != roots {
+		return framing.Message{}, errOtherRoots
+	}
+	s.windows.setRootsOfCaller(roots)
+	return s.answer(question), nil
+}
+
+func (s *sharedRoots) answer(question framing.Message) framing.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.given.Fire()
+	return framing.NewResult(question.ID(), framing.Object("roots", s.current))
+}

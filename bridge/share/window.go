@@ -1,0 +1,94 @@
+package share
+
+import (
+	"context"
+	"sync"
+
+	"mcp-bridge/framing"
+)
+
+// A window is one client of connect --shared. Unlike a modern caller over HTTP, it can be told from
+// all others, and its end is known.
+type window struct {
+	life context.Context
+
+	// The lock of windows guards these.
+	openCalls int
+	roots     framing.JSON // as last seen; "" if it has not been asked
+}
+
+type windowKey struct{}
+
+// WithWindow says that all requests under ctx come from one window, until leave is called.
+func WithWindow(ctx context.Context) (_ context.Context, leave func()) {
+	life, leave := context.WithCancel(context.Background())
+	return context.WithValue(ctx, windowKey{}, &window{life: life}), leave
+}
+
+// windowOf returns nil for a request that comes from no window.
+func windowOf(ctx context.Context) *window {
+	w, _ := ctx.Value(windowKey{}).(*window)
+	return w
+}
+
+// windows are those that have made a call, and have not left.
+type windows struct {
+	mu  sync.Mutex
+	all map[*window]bool
+}
+
+// beginCall counts a call as open, until end is called.
+func (ws *windows) beginCall(w *window) (end func()) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if !ws.all[w] {
+		ws.all[w] = true
+		context.AfterFunc(w.life, func() { ws.remove(w) })
+	}
+	w.openCalls++
+	return func() {
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		w.openCalls--
+	}
+}
+
+func (ws *windows) remove(w *window) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	delete(ws.all, w)
+}
+
+func (ws *windows) rootsOf(w *window) framing.JSON {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return w.roots
+}
+
+func (ws *windows) setRoots(w *window, roots framing.JSON) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	w.roots = roots
+}
+
+// setRootsOfCaller is for roots that were given during a call. Only that call's window has any open.
+func (ws *windows) setRootsOfCaller(roots framing.JSON) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range ws.all {
+		if w.openCalls > 0 {
+			w.roots = roots
+		}
+	}
+}
+
+func (ws *windows) anyHas(roots framing.JSON) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range ws.all {
+		if w.roots == roots {
+			return true
+		}
+	}
+	return false
+}
