@@ -3,6 +3,8 @@ package share
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"mcp-bridge/bridge"
@@ -115,7 +117,28 @@ func (r *Router) acquire(ctx context.Context, translated bool, m framing.Message
 	if c != nil {
 		c.users++
 	}
+	if r.Shared && translated && mayStart && !c.IsRunning() {
+		r.capabilities = withExtensions(r.capabilities, m.Meta(framing.MetaCapabilities))
+	}
 	return c, &from.Client, nil
+}
+
+// withExtensions adds to heard what a client has declared beyond the core protocol. What earlier
+// processes heard stays, since their clients may still be there.
+func withExtensions(heard, declared framing.JSON) framing.JSON {
+	declared = framing.WithoutTasks(declared.Or("{}"))
+	for _, kind := range []string{"extensions", "experimental"} {
+		all := maps.Collect(heard.Get(kind).Members())
+		maps.Insert(all, declared.Get(kind).Members())
+		var pairs []framing.JSON
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			pairs = append(pairs, framing.JSON(name), all[name])
+		}
+		if pairs != nil {
+			heard = heard.With(kind, framing.Object(pairs...))
+		}
+	}
+	return heard.Clone()
 }
 
 // soleConversation returns nil if several could be meant. For one client, the latest is.
@@ -142,16 +165,24 @@ func (r *Router) openFor(a audience, m framing.Message) keep.Open {
 	if !r.OneClient && !r.WindowRoots && declared.Get("roots").IsSet() {
 		r.noteWithheldRoots()
 	}
+	switch {
+	case r.WindowRoots:
+		return r.roots.open(r.openForAll, turns.layer)
+	case r.Shared:
+		return r.openForAll(turns.layer)
+	}
 	told := era.Audience{Info: m.Meta(framing.MetaClient).Or(era.Anonymous).Clone(), Capabilities: r.heardOf(declared).Clone(), IsOneClient: r.OneClient}
-	if r.Shared {
-		told.Info, told.Capabilities = era.Anonymous, sharedCapabilities
+	return r.eras.Translated(told, turns.layer)
+}
+
+// openForAll returns the way to the one legacy process of Options.Shared.
+func (r *Router) openForAll(turns bridge.Layer) keep.Open {
+	return func(ctx context.Context, unsolicited bridge.Caller, gate keep.Gate) (bridge.Conn, error) {
+		r.mu.Lock()
+		told := era.Audience{Info: era.Anonymous, Capabilities: r.capabilities}
+		r.mu.Unlock()
+		return r.eras.Translated(told, turns)(ctx, unsolicited, gate)
 	}
-	if r.roots == nil {
-		return r.eras.Translated(told, turns.layer)
-	}
-	// The first window may have no roots, but a later one may.
-	told.Capabilities = told.Capabilities.With("roots", `{"listChanged":true}`)
-	return r.roots.open(func(layer bridge.Layer) keep.Open { return r.eras.Translated(told, layer) }, turns.layer)
 }
 
 func (r *Router) noteWithheldRoots() {

@@ -52,6 +52,8 @@ type Router struct {
 	closed  bool
 	clients *bounded.Map[bounded.Key, *modernClient]
 	shared  map[audience]*sharedConversation
+
+	capabilities framing.JSON // with Options.Shared: what the next legacy process hears
 }
 
 // New returns a Router. It starts nothing until there is a message.
@@ -59,7 +61,10 @@ func New(options Options) *Router {
 	r := &Router{Options: options, shared: map[audience]*sharedConversation{}}
 	r.clients = bounded.New[bounded.Key, *modernClient](bounded.Forever, 2*maxClients*bounded.EntrySize)
 	r.windows.all = map[*window]bool{}
+	r.capabilities = sharedCapabilities
 	if r.WindowRoots {
+		// The first window may have no roots, but a later one may.
+		r.capabilities = r.capabilities.With("roots", `{"listChanged":true}`)
 		r.roots = newSharedRoots(&r.windows)
 	}
 	if r.Shared {
