@@ -28,6 +28,9 @@ type place struct {
 // takePlace needs the Client's lock.
 func (c *Client) takePlace(m framing.Message, server bridge.Peer) *place {
 	p := &place{server: server}
+	if c.SharesServer && m.Method() == framing.Ping { // we answer it, while earlier calls may wait for their turn
+		return p
+	}
 	opens := m.Method() == framing.Initialize // it starts afresh, also after a handshake that hangs
 	if c.last != nil && !wait.IsClosed(c.last.passed) && !opens {
 		p.before = c.last
