@@ -44,6 +44,9 @@ func newLegacyFace(ctx context.Context, server bridge.Peer, unsolicited bridge.C
 	f := &legacyFace{server: server, unsolicited: unsolicited, wrapped: wrapped}
 	f.listens.open = map[string]*upstreamListen{}
 	f.life = wait.NewGroup(bridge.WithIdentity(context.Background(), bridge.Identity(ctx)))
+	if source, ok := server.(LogSource); ok {
+		source.OnLog(f.life, f.tellLog)
+	}
 	return f
 }
 

@@ -2,6 +2,7 @@ package era
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -11,8 +12,13 @@ import (
 	"mcp-bridge/internal/workers"
 )
 
-// maxUnowned is how many questions may wait for a call to carry them.
-const maxUnowned = 1024
+const (
+	// maxUnowned is how many questions may wait for a call to carry them.
+	maxUnowned = 1024
+
+	lowestLevel = `"debug"`
+	noLevel     = math.MaxInt64 // the severity of a server that has not been given a level
+)
 
 // An Audience is the modern clients of one legacy process, as the server is told of them.
 type Audience struct {
@@ -42,7 +48,7 @@ func (o *Opener) openModernFace(ctx context.Context, dial bridge.Dial, unsolicit
 	f := &modernFace{setting: semaphore.NewWeighted(1)}
 	f.suspended.load, f.suspended.calls = o.suspended, map[string]suspension{}
 	f.listens.open, f.listens.subscribed = map[*clientListen]bool{}, map[string]int{}
-	f.level.Store(int64(len(framing.LogLevels)))
+	f.level.Store(noLevel)
 	if audience.IsOneClient {
 		f.unowned = make(unownedQuestions, maxUnowned)
 	}
@@ -73,7 +79,14 @@ func (f *modernFace) Call(ctx context.Context, req framing.Message, caller bridg
 	if err := f.greeting.check(req); err != nil {
 		return framing.Message{}, err
 	}
-	if err := f.lowerLevel(ctx, req.Meta(framing.MetaLogLevel)); err != nil {
+	level := req.Meta(framing.MetaLogLevel)
+	if !level.IsSet() && isLegacyClient(ctx) {
+		req = req.WithMeta(framing.MetaLogLevel, lowestLevel)
+		if f.level.Load() != noLevel { // another client has taken the server from its default
+			level = lowestLevel
+		}
+	}
+	if err := f.lowerLevel(ctx, level); err != nil {
 		return framing.Message{}, err
 	}
 	resp, err := f.dispatch(ctx, req, caller)
@@ -98,7 +111,7 @@ func (f *modernFace) dispatch(ctx context.Context, req framing.Message, caller b
 	case req.MayAsk() && declinedURL(req):
 		return framing.Message{}, errDeclinedURL
 	case req.MayAsk() && framing.DeclaresQuestions(req.Meta(framing.MetaCapabilities)):
-		return f.newSuspendedCall(req).serve(ctx, req, caller)
+		return f.newSuspendedCall(ctx, req).serve(ctx, req, caller)
 	}
 	call := &plainCall{unownedQuestions: f.unowned}
 	call.attach(req, caller)

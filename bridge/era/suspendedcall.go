@@ -21,6 +21,7 @@ var errWithdrawn = framing.Errorf(framing.CodeInvalidParams,
 type suspendedCall struct {
 	currentRequest
 	face    *modernFace
+	carries unownedQuestions
 	request framing.Message // the first, as the caller sent it
 	life    context.Context // the call's own, which outlasts each request's
 	cancel  context.CancelCauseFunc
@@ -36,9 +37,9 @@ type suspendedCall struct {
 	lastKey     int
 }
 
-func (f *modernFace) newSuspendedCall(req framing.Message) *suspendedCall {
-	c := &suspendedCall{face: f, request: req, asked: make(chan struct{}, 1), done: make(chan struct{})}
-	c.life, c.cancel = context.WithCancelCause(context.Background()) // closing the conversation ends the call too
+func (f *modernFace) newSuspendedCall(ctx context.Context, req framing.Message) *suspendedCall {
+	c := &suspendedCall{face: f, carries: f.carriedBy(ctx), request: req, asked: make(chan struct{}, 1), done: make(chan struct{})}
+	c.life, c.cancel = context.WithCancelCause(context.WithoutCancel(ctx)) // closing the conversation ends the call too
 	return c
 }
 
@@ -60,7 +61,7 @@ func (c *suspendedCall) serve(ctx context.Context, req framing.Message, caller b
 		select {
 		case <-c.done:
 		case <-c.asked:
-		case q := <-c.face.unowned:
+		case q := <-c.carries:
 			c.add(q)
 		case <-ctx.Done():
 			c.abort(context.Cause(ctx))
@@ -115,9 +116,9 @@ func (c *suspendedCall) add(q *question) {
 }
 
 func (c *suspendedCall) carryWaiting() {
-	for len(c.face.unowned) > 0 {
+	for len(c.carries) > 0 {
 		select {
-		case q := <-c.face.unowned:
+		case q := <-c.carries:
 			c.add(q)
 		default:
 		}
@@ -183,9 +184,12 @@ func (c *suspendedCall) releaseQuestions() {
 	c.questionsMu.Lock()
 	defer c.questionsMu.Unlock()
 	for _, q := range c.questions {
-		if q.carried || c.err == nil { // a call that did not wait for it was not its owner
+		switch {
+		case q.carried:
+			c.carries.keep(q)
+		case c.err == nil: // a call that did not wait for it was not its owner
 			c.face.unowned.keep(q)
-		} else {
+		default:
 			q.refuse(c.err)
 		}
 	}

@@ -157,7 +157,7 @@ func (r *Router) soleConversation(identity string) (latest *sharedConversation) 
 
 // openFor returns the way to the server for an audience whose first message is m.
 func (r *Router) openFor(a audience, m framing.Message) keep.Open {
-	turns := turnOptions{log: r.Log, oneClient: r.OneClient, modernServer: !a.translated}
+	turns := turnOptions{log: r.Log, oneClient: r.OneClient, modernServer: !a.translated, windows: &r.windows, logReaders: &r.logReaders}
 	if !a.translated {
 		return r.eras.Modern(m, turns.layer)
 	}

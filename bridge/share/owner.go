@@ -2,6 +2,8 @@ package share
 
 import (
 	"context"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,7 +29,7 @@ type heldQuestion struct {
 	expected   bool // a call that was still wanted had just begun, or is known to ask
 
 	settled chan struct{} // closed once the two below are set
-	owner   *openCall     // nil if it was refused
+	owner   *openCall     // nil if it was refused, or went to a window
 	await   bridge.Wait
 }
 
@@ -39,26 +41,48 @@ type candidate struct {
 func (t *turns) Reached(bridge.Stage) {}
 
 // Tell implements bridge.Caller. A notification is never held: one with no recipient is dropped,
-// but a log message then goes into our own log.
+// but a log message then goes to the legacy clients if no call is open, and otherwise into our own log.
 func (t *turns) Tell(n framing.Message) {
 	if n.Method() == framing.Progress { // of a call that is over
 		return
 	}
-	if call := t.recipient(n); call != nil {
+	call, isIdle := t.recipient(n)
+	switch {
+	case call != nil:
 		call.Tell(n)
-	} else if n.Method() == framing.Log {
-		data := string(n.Get("data"))
-		t.log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
+	case n.Method() == framing.Log:
+		t.tellUnownedLog(n, isIdle)
 	}
 }
 
-func (t *turns) recipient(n framing.Message) *openCall {
+func (t *turns) tellUnownedLog(n framing.Message, isIdle bool) {
+	if isIdle && t.logReaders.tell(n) {
+		return
+	}
+	data := string(n.Get("data"))
+	t.log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
+}
+
+// recipient returns nil if n has none. isIdle says that no call can have caused it.
+func (t *turns) recipient(n framing.Message) (call *openCall, isIdle bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.oneClient {
-		return t.anyCarrier()
+	isIdle = len(t.open)+len(t.paused)+len(t.waiting) == 0 && !t.modernServer
+	if t.oneClient || commonWindow(maps.Keys(t.open)) != nil {
+		return t.anyCarrier(), isIdle
 	}
-	return t.soleOwner(n)
+	return t.soleOwner(n), isIdle
+}
+
+// commonWindow returns the window that all the calls come from, or nil.
+func commonWindow(calls iter.Seq[*openCall]) (common *window) {
+	for call := range calls {
+		if call.window == nil || common != nil && call.window != common {
+			return nil
+		}
+		common = call.window
+	}
+	return common
 }
 
 // anyCarrier prefers a call that wants logs, since another may drop one. It needs the lock.
@@ -151,9 +175,10 @@ func (t *turns) strikeOff(h *heldQuestion, call *openCall, finished bool) {
 	}
 }
 
-// deliverIfSole hands a question over if one candidate is left. It needs the lock.
+// deliverIfSole hands a question over if one candidate is left, or one window. It needs the lock.
 func (t *turns) deliverIfSole(h *heldQuestion) {
 	if len(h.candidates) != 1 {
+		t.deliverToWindow(h)
 		return
 	}
 	for call := range h.candidates {
@@ -171,25 +196,50 @@ func (t *turns) deliverIfSole(h *heldQuestion) {
 	}
 }
 
-func (t *turns) settle(h *heldQuestion, owner *openCall, await bridge.Wait) {
-	t.held = slices.DeleteFunc(t.held, func(other *heldQuestion) bool { return other == h })
-	h.owner, h.await = owner, await
-	close(h.settled)
-}
-
-// giveUp refuses a question that is still held. Its candidates take turns from now on.
-func (t *turns) giveUp(h *heldQuestion, cause error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !slices.Contains(t.held, h) {
+// deliverToWindow does nothing unless all candidates are of one window, which still wants one of them.
+func (t *turns) deliverToWindow(h *heldQuestion) {
+	w := commonWindow(maps.Keys(h.candidates))
+	if !w.isOfConnect() {
 		return
 	}
+	for call := range h.candidates {
+		if call.isCancelled() {
+			continue
+		}
+		t.suspectAll(h)
+		if framing.CanAnswer(call.capabilities, h.request) {
+			t.settle(h, nil, w.caller.Ask(h.ctx, h.request))
+		} else {
+			t.settle(h, nil, bridge.Refuse(framing.Undeclared(h.request)))
+		}
+		return
+	}
+}
+
+// suspectAll makes a question's candidates take turns from now on. It needs the lock.
+func (t *turns) suspectAll(h *heldQuestion) {
 	for call := range h.candidates {
 		call.involved = true
 		if !call.cannotAnswer {
 			t.habits.noteSuspicion(call.round)
 		}
 	}
+}
+
+func (t *turns) settle(h *heldQuestion, owner *openCall, await bridge.Wait) {
+	t.held = slices.DeleteFunc(t.held, func(other *heldQuestion) bool { return other == h })
+	h.owner, h.await = owner, await
+	close(h.settled)
+}
+
+// giveUp refuses a question that is still held.
+func (t *turns) giveUp(h *heldQuestion, cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Contains(t.held, h) {
+		return
+	}
+	t.suspectAll(h)
 	t.settle(h, nil, bridge.Refuse(cause))
 	t.advance()
 }

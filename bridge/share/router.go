@@ -44,6 +44,7 @@ type Router struct {
 	faces         *keep.Keeper // with Options.Shared: of the sessions, which have a translator in place of a process
 	eras          *era.Opener
 	windows       windows
+	logReaders    logReaders
 	roots         *sharedRoots // nil without Options.WindowRoots
 	retryListens  wait.Signal
 	withheldRoots sync.Once // for the log line
@@ -109,17 +110,7 @@ func (r *Router) openSession(ctx context.Context, unsolicited bridge.Caller) bri
 		return r.Keeper.NewConversation(ctx, r.eras.Legacy(), unsolicited, new(keep.Client))
 	}
 	// The state is the shared process's, so that conversation has to know this client, and not the session's own.
-	return r.faces.NewConversation(ctx, era.LegacyOver(asClient{r, new(keep.Client)}), unsolicited, new(keep.Client))
-}
-
-// asClient is a Router that takes all requests as one client's.
-type asClient struct {
-	*Router
-	client *keep.Client
-}
-
-func (a asClient) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
-	return a.Router.Call(keep.WithClient(ctx, a.client), req, caller)
+	return r.faces.NewConversation(ctx, era.LegacyOver(r.newLegacyClient(ctx, unsolicited)), unsolicited, new(keep.Client))
 }
 
 // Call implements bridge.Peer for a modern request.
@@ -170,7 +161,7 @@ func (r *Router) callOnce(ctx context.Context, req framing.Message, caller bridg
 
 func (r *Router) callOn(ctx context.Context, c *sharedConversation, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	w := windowOf(ctx)
-	if w == nil || !c.audience.translated || !req.MayAsk() {
+	if !w.isOfConnect() || !c.audience.translated || !req.MayAsk() {
 		return c.Call(ctx, req, caller)
 	}
 	defer r.windows.beginCall(w)()

@@ -25,7 +25,8 @@ const (
 // To make that the usual case for questions, calls that are likely to ask take turns:
 //   - A tool's first call makes other new or asking tools wait until it answers, asks, or has
 //     run for trialPeriod. A tool that has been seen to ask waits for other such tools.
-//   - A tool that never asks, and a caller that cannot answer, run freely.
+//   - A tool that never asks, and a caller that cannot answer, run freely. So do the calls of a window
+//     that is alone: a question goes to that window, whichever call has caused it.
 //   - A call that waits for its answer stops counting after a moment, so a slow person holds
 //     nobody up. The answer begins its next round, which takes a turn in the same way.
 //   - While a question has several possible owners, new calls wait. None waits over maxHold.
@@ -48,6 +49,8 @@ type turnOptions struct {
 	log          *slog.Logger // takes the server's log messages that have no recipient
 	oneClient    bool         // all callers are one, so any open call may carry a notification
 	modernServer bool         // it asks no questions, and logs only for a request that names a level
+	windows      *windows
+	logReaders   *logReaders // get the log messages that come while no call is open
 }
 
 // assignsQuestions is false where they all count as unowned. Then no call ever waits.
@@ -58,6 +61,8 @@ type openCall struct {
 	bridge.Caller
 	turns        *turns
 	ctx          context.Context
+	window       *window // nil if its client cannot be told from others
+	capabilities framing.JSON
 	cannotAnswer bool // so it never waits
 	wantsNoLogs  bool // it names no level
 
@@ -101,8 +106,8 @@ func (t *turns) Call(ctx context.Context, req framing.Message, caller bridge.Cal
 	if req.IsListen() || t.assignsQuestions() && !req.MayAsk() {
 		return t.server.Call(ctx, req, caller)
 	}
-	call := &openCall{Caller: caller, turns: t, ctx: ctx}
-	call.cannotAnswer = !t.assignsQuestions() || !framing.DeclaresQuestions(req.Meta(framing.MetaCapabilities))
+	call := &openCall{Caller: caller, turns: t, ctx: ctx, window: windowOf(ctx), capabilities: req.Meta(framing.MetaCapabilities)}
+	call.cannotAnswer = !t.assignsQuestions() || !framing.DeclaresQuestions(call.capabilities)
 	call.wantsNoLogs = !req.Meta(framing.MetaLogLevel).IsSet()
 	if !call.cannotAnswer {
 		call.round = firstRound(req)
@@ -165,7 +170,7 @@ func (t *turns) isWorthWaiting(call *openCall) bool {
 }
 
 func (t *turns) mayRun(call *openCall) bool {
-	if call.cannotAnswer {
+	if call.cannotAnswer || t.windows.isAlone(call.window) {
 		return true
 	}
 	if len(t.held) > 0 && call.round.number == 0 {

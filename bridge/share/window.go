@@ -4,25 +4,32 @@ import (
 	"context"
 	"sync"
 
+	"mcp-bridge/bridge"
+	"mcp-bridge/bridge/era"
 	"mcp-bridge/framing"
 )
 
-// A window is one client of connect --shared. Unlike a modern caller over HTTP, it can be told from
-// all others, and its end is known.
+// A window is a client of a shared server that can be told from all others, as a modern caller over
+// HTTP cannot: a client of connect --shared, or a session of serve --shared.
 type window struct {
-	life context.Context
+	// Only a window of connect has these two.
+	life   context.Context
+	caller bridge.Caller // takes a question that belongs to the window, but to no known call
 
 	// The lock of windows guards these.
 	openCalls int
 	roots     framing.JSON // as last seen; "" if it has not been asked
 }
 
+func (w *window) isOfConnect() bool { return w != nil && w.life != nil }
+
 type windowKey struct{}
 
 // WithWindow says that all requests under ctx come from one window, until leave is called.
 func WithWindow(ctx context.Context) (_ context.Context, leave func()) {
 	life, leave := context.WithCancel(context.Background())
-	return context.WithValue(ctx, windowKey{}, &window{life: life}), leave
+	ctx, caller := era.WithOneClient(ctx)
+	return context.WithValue(ctx, windowKey{}, &window{life: life, caller: caller}), leave
 }
 
 // windowOf returns nil for a request that comes from no window.
@@ -31,7 +38,7 @@ func windowOf(ctx context.Context) *window {
 	return w
 }
 
-// windows are those that have made a call, and have not left.
+// windows are those of connect that have made a call, and have not left.
 type windows struct {
 	mu  sync.Mutex
 	all map[*window]bool
@@ -57,6 +64,12 @@ func (ws *windows) remove(w *window) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	delete(ws.all, w)
+}
+
+func (ws *windows) isAlone(w *window) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return len(ws.all) == 1 && ws.all[w]
 }
 
 func (ws *windows) rootsOf(w *window) framing.JSON {
