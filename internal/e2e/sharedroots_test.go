@@ -70,7 +70,9 @@ func TestSharedRootsWithGuardsAndLostState(t *testing.T) {
 		kit.Holds(t, c.Tool("ask", `{"text":"a second question"}`).Structured("answers"), "a second question")
 		killPID(t, c.ServerPID())
 		c.Process.AwaitStderr("the server exited")
-		c.IsToldOfLostState()
+		const keyed = `{"text":"once","idempotency_key":"k"}`
+		kit.Equal(t, "it is told of lost state", c.Tool("say", keyed).LostState(), true)
+		kit.Equal(t, "the same call again", c.Tool("say", keyed).Text(), "once")
 	})
 }
 

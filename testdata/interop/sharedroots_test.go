@@ -169,10 +169,37 @@ func TestSharedFileServerPassesToTheNextWindow(t *testing.T) {
 	})
 }
 
+func TestSharedFileServerIsConfinedWhenLazy(t *testing.T) {
+	eachEraOfSharedFiles(t, func(t *testing.T, f *sharedFiles, era kit.Era) {
+		f.args = append([]string{"--lazy"}, f.args...)
+		for range 2 {
+			w := f.open(era, "one")
+			kit.Succeeded(t, w.Call("tools/list", "{}"))
+			w.isConfined("one", "two")
+		}
+		f.open(era, "two").isRefused()
+	})
+}
+
 func TestSharedFileServerWithItsOwnFolderGetsNoRoots(t *testing.T) {
 	eachEraOfSharedFiles(t, func(t *testing.T, f *sharedFiles, era kit.Era) {
 		f.args = append([]string{"--dir", f.parent}, f.args...)
 		kit.Holds(t, f.open(era, "one").read("two"), "text of two")
 		kit.Holds(t, f.open(era, "two").read("one"), "text of one")
+	})
+}
+
+func TestAgentsSharedFileServerHasTheirRoots(t *testing.T) {
+	eachAgent(t, func(h host, a agent) {
+		kit.EndBackgrounds(h, h.home)
+		fallback := h.TempDir()
+		a.configure(h, entry{name: "files", command: []string{"mcp-bridge", "connect", "--shared", "--", "node", npmBin(h.T, "mcp-server-filesystem"), fallback}})
+		want, other := h.project(), fallback
+		if !a.givesRoots {
+			want, other = other, want
+		}
+		folders := h.open(a).call("files", "list_allowed_directories", "{}")
+		kit.Holds(h, folders, want)
+		kit.Lacks(h, folders, other)
 	})
 }
