@@ -85,18 +85,23 @@ func commonWindow(calls iter.Seq[*openCall]) (common *window) {
 	return common
 }
 
-// anyCarrier prefers a call that wants logs, since another may drop one. It needs the lock.
+// anyCarrier returns the open call that is best to carry a notification, or nil. It needs the lock.
 func (t *turns) anyCarrier() (carrier *openCall) {
 	for call := range t.open {
-		if call.isCancelled() {
-			continue
-		}
-		carrier = call
-		if !call.wantsNoLogs {
-			break
+		if !call.isCancelled() && (carrier == nil || call.carriesBetterThan(carrier)) {
+			carrier = call
 		}
 	}
 	return carrier
+}
+
+// carriesBetterThan prefers a call that wants logs, since another may drop one, and then the newer.
+// Over HTTP each call has its own stream, so a changing choice would lose the server's order.
+func (c *openCall) carriesBetterThan(other *openCall) bool {
+	if c.wantsNoLogs != other.wantsNoLogs {
+		return other.wantsNoLogs
+	}
+	return c.began > other.began
 }
 
 // soleOwner returns nil if several calls can have caused n. It needs the lock.

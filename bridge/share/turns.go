@@ -62,6 +62,7 @@ type openCall struct {
 	turns        *turns
 	ctx          context.Context
 	window       *window // nil if its client cannot be told from others
+	began        bridge.Moment
 	capabilities framing.JSON
 	cannotAnswer bool // so it never waits
 	wantsNoLogs  bool // it names no level
@@ -106,7 +107,7 @@ func (t *turns) Call(ctx context.Context, req framing.Message, caller bridge.Cal
 	if req.IsListen() || t.assignsQuestions() && !req.MayAsk() {
 		return t.server.Call(ctx, req, caller)
 	}
-	call := &openCall{Caller: caller, turns: t, ctx: ctx, window: windowOf(ctx), capabilities: req.Meta(framing.MetaCapabilities)}
+	call := &openCall{Caller: caller, turns: t, ctx: ctx, began: bridge.Now(), window: windowOf(ctx), capabilities: req.Meta(framing.MetaCapabilities)}
 	call.cannotAnswer = !t.assignsQuestions() || !framing.DeclaresQuestions(call.capabilities)
 	call.wantsNoLogs = !req.Meta(framing.MetaLogLevel).IsSet()
 	if !call.cannotAnswer {

@@ -21,17 +21,28 @@ const (
 type sharedServer struct {
 	journal kit.Journal
 	dial    func(kit.Era) *kit.Client
+	http    *kit.Server // with serve
+}
+
+// listener returns a legacy client that hears what belongs to no request.
+func (s sharedServer) listener() *kit.Client {
+	c := s.dial(kit.Legacy).Open()
+	if s.http != nil {
+		s.http.Stream(c)
+	}
+	return c
 }
 
 func sharedByConnect(t *testing.T, fixtureFlags ...string) sharedServer {
 	e := newSharedEntry(t, kit.Legacy)
-	return sharedServer{e.journal, func(era kit.Era) *kit.Client { return kit.Connect(t, era, append(e.args, fixtureFlags...)...) }}
+	e.args = append(e.args, fixtureFlags...)
+	return sharedServer{journal: e.journal, dial: func(era kit.Era) *kit.Client { return kit.Connect(t, era, e.args...) }}
 }
 
 func sharedByServe(t *testing.T, fixtureFlags ...string) sharedServer {
 	t.Parallel()
 	b := kit.Start(t, kit.Setup{Command: "serve", Client: kit.Legacy, Server: kit.Legacy}.With("--shared").Fixture(fixtureFlags...))
-	return sharedServer{b.Journal, b.Dial}
+	return sharedServer{b.Journal, b.Dial, b.HTTP}
 }
 
 func eachSharingCommand(t *testing.T, test func(*testing.T, sharedServer), fixtureFlags ...string) {
@@ -101,7 +112,7 @@ func TestASharedServersLogsReachALegacyClientThatSetNoLevel(t *testing.T) {
 
 func TestASharedServersLogsOutsideCallsReachEachLegacyClient(t *testing.T) {
 	eachSharingCommand(t, func(t *testing.T, s sharedServer) {
-		first, second, choosy := s.dial(kit.Legacy).Open(), s.dial(kit.Legacy).Open(), s.dial(kit.Legacy).Open()
+		first, second, choosy := s.listener(), s.listener(), s.listener()
 		kit.Equal(t, "the log from its start", first.Await(1, kit.Log)[0].Get("params", "data").Str(), "starting")
 
 		kit.Succeeded(t, choosy.Call("logging/setLevel", `{"level":"error"}`))
@@ -114,7 +125,7 @@ func TestASharedServersLogsOutsideCallsReachEachLegacyClient(t *testing.T) {
 	}, "-prelude", fmt.Sprintf(logLine, "starting")+"\n")
 }
 
-func manyTools(t *testing.T, count int) (fixtureFlags []string) {
+func distinctTools(t *testing.T, count int) (fixtureFlags []string) {
 	var tools []string
 	for n := range count {
 		tools = append(tools, fmt.Sprintf(`{"name":"t%d","inputSchema":{"type":"object"}}`, n))
@@ -126,7 +137,7 @@ func manyTools(t *testing.T, count int) (fixtureFlags []string) {
 func TestOneWindowsCallsNeverTakeTurns(t *testing.T) {
 	eachWindowEra(t, func(t *testing.T, era kit.Era) {
 		const count = 100 // at 500 ms for each turn, more than the test waits
-		s := sharedByConnect(t, manyTools(t, count)...)
+		s := sharedByConnect(t, distinctTools(t, count)...)
 		s.dial(era).Open().Call("tools/list", "{}") // a window that makes no call is in nobody's way
 		c := s.dial(era).Open()
 		gate, open := kit.Gate(t)
@@ -163,7 +174,7 @@ func TestOneWindowsQuestionsAreNeverAmbiguous(t *testing.T) {
 
 func TestAPingWaitsForNoTurn(t *testing.T) {
 	const count = 16
-	s := sharedByConnect(t, manyTools(t, count)...)
+	s := sharedByConnect(t, distinctTools(t, count)...)
 	s.dial(kit.Legacy).Open().Works()
 	c := s.dial(kit.Legacy).Open()
 	gate, open := kit.Gate(t)
