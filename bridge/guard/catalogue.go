@@ -68,7 +68,7 @@ func newCatalogue(forgotten *atomic.Int64) *catalogue {
 	return &catalogue{lists: bounded.New[bounded.Key, *toolList](maxListAge, maxListBytes), forgotten: forgotten}
 }
 
-// changeCount only grows, and does so whenever the tools may have changed.
+// changeCount returns a counter that goes up whenever the tools may have changed.
 func (cat *catalogue) changeCount() int64 { return cat.changes.Load() + cat.forgotten.Load() }
 
 // watch wraps caller so that the catalogue also sees each notification that the tools have changed.

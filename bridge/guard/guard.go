@@ -66,7 +66,8 @@ func (s *Set) Close() {
 	}
 }
 
-// Forget is for servers that may have become other programs. Their tools are listed anew before the next call.
+// Forget discards the cached lists of tools, so that they are fetched again before the next call. Call
+// it when the servers may have become other programs.
 func (s *Set) Forget() { s.forgotten.Add(1) }
 
 // IsOn reports whether any guard is on.
