@@ -47,8 +47,9 @@ func (v *view) noteChanges(before, now []framing.JSON) {
 	}
 }
 
-// takeOver gives a newly loaded view what its client was shown through the earlier one, which may be nil.
-// Another window may have rewritten the record meanwhile, and a second server/discover shows no tools.
+// takeOver carries into a newly loaded view what its client was shown through the earlier view, which may be
+// nil. It reports whether their tools differ. They can, because another window may have rewritten the record
+// meanwhile, and the client does not see that: a second server/discover shows no tools.
 func (v *view) takeOver(earlier *view) (toolsDiffer bool) {
 	if earlier == nil || earlier.key != v.key {
 		return false

@@ -15,7 +15,8 @@ import (
 	"mcp-bridge/internal/wait"
 )
 
-// errToolsNotListed stops only tool calls. The next request tries the comparison again.
+// errToolsNotListed means that the tools could not be compared. It fails only tool calls, and the next
+// request tries the comparison again.
 var errToolsNotListed = errors.New("this call was not run, since the tool may have changed, and the server did not list its tools")
 
 // learn stores in v the answer that p gave to a client. Only what a process says before it is used

@@ -16,7 +16,8 @@ import (
 const (
 	maxPending = 4096
 
-	// modernTaskStatus carries a completed task's result. The legacy method adds "/status", and carries none.
+	// modernTaskStatus is the modern notification of a task's status, which carries a completed task's
+	// result. The legacy method ends in "/status", and carries no result.
 	modernTaskStatus = "notifications/tasks"
 )
 
@@ -97,8 +98,8 @@ func (p *pending) watch(unsolicited bridge.Caller, answered func()) bridge.Calle
 	return pendingWatch{p.watchTasks(unsolicited), p, answered}
 }
 
-// watchTasks returns caller, with p following the status of tasks that it is told. A modern server
-// sends that on a listen.
+// watchTasks wraps caller so that p sees the notifications of tasks' status that go to it. A modern
+// server sends them on a listen.
 func (p *pending) watchTasks(caller bridge.Caller) bridge.Caller {
 	return bridge.OnTell(caller, func(n framing.Message) {
 		if isAboutTask(n) {
