@@ -13,25 +13,26 @@ import (
 // maxNotifying is how long a slow notification holds up later messages.
 const maxNotifying = 5 * time.Second
 
-// A place is one message's place in the order in which the client sent them. That order matters
-// to a client that does not wait for replies, such as a script. A place is the message's Peer:
-// it waits for the place before it, and then passes the message on.
+// A place is one message's position in the order in which the client sent them. That order matters to
+// a client that does not wait for replies, such as a script. A place acts as the message's Peer: it
+// waits for the place before it, and then passes the message on.
 type place struct {
 	server bridge.Peer
 	before *place // nil if there is nothing to wait for
 
 	passing     sync.Once
 	passed      chan struct{} // closed when later messages may go; nil if none waits for this one
-	unreachable error         // set before that, if the server could not be reached
+	unreachable error         // set before passed is closed, if the server could not be reached
 }
 
-// takePlace needs the Client's lock.
+// takePlace returns the place of the next message. The caller holds the Client's lock.
 func (c *Client) takePlace(m framing.Message, server bridge.Peer) *place {
 	p := &place{server: server}
-	if c.SharesServer && m.Method() == framing.Ping { // we answer it, while earlier calls may wait for their turn
+	// The bridge answers a ping itself, so it need not queue behind calls that wait for their turn.
+	if c.SharesServer && m.Method() == framing.Ping {
 		return p
 	}
-	opens := m.Method() == framing.Initialize // it starts afresh, also after a handshake that hangs
+	opens := m.Method() == framing.Initialize // initialize waits for nothing, not even for a handshake that hangs
 	if c.last != nil && !wait.IsClosed(c.last.passed) && !opens {
 		p.before = c.last
 	}
@@ -42,8 +43,8 @@ func (c *Client) takePlace(m framing.Message, server bridge.Peer) *place {
 	return p
 }
 
-// await fails if the message before it found the server unreachable. That has been trying for
-// seconds, and each message in a queue would take as long again.
+// await waits for the message before this one, and fails if that found the server unreachable. That
+// message has already tried for seconds, and each one in the queue would take as long again.
 func (p *place) await(ctx context.Context) error {
 	before := p.before
 	if before == nil {
@@ -83,7 +84,7 @@ func (p *place) Notify(ctx context.Context, n framing.Message) error {
 }
 
 func (p *place) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (resp framing.Message, err error) {
-	if p.passed != nil && req.Method() != framing.Initialize { // which others wait for to its end
+	if p.passed != nil && req.Method() != framing.Initialize { // later messages wait for the response to initialize
 		caller = passWhenSent{caller, p}
 	}
 	err = p.await(ctx)
@@ -94,7 +95,8 @@ func (p *place) Call(ctx context.Context, req framing.Message, caller bridge.Cal
 	return resp, err
 }
 
-// passWhenSent also lets later messages go when a request asks the client, as for approval.
+// passWhenSent is a Caller that lets later messages go once the request is sent. It also does so when
+// the request asks the client a question, as for approval.
 type passWhenSent struct {
 	bridge.Caller
 	place *place
