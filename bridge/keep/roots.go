@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	// rootsAskedWithin is how long after the handshake a server may take to ask for roots. The
+	// RootsAskedWithin is how long after the handshake a server may take to ask for roots. The
 	// official "everything" server takes 350 ms.
-	rootsAskedWithin = 2 * time.Second
+	RootsAskedWithin = 2 * time.Second
 
-	// rootsAppliedWithin is how long a server may take to apply the client's roots. It has to be a
+	// RootsAppliedWithin is how long a server may take to apply the client's roots. It has to be a
 	// fixed wait: the server does not say when it is done, and it answers a ping meanwhile.
-	rootsAppliedWithin = 100 * time.Millisecond
+	RootsAppliedWithin = 100 * time.Millisecond
 )
 
 var errEndedBeforeRoots = framing.Errorf(framing.CodeUnavailable, "the server ended before it had the client's roots").WithOutcome(framing.NotRun)
@@ -47,7 +47,7 @@ type rootsGate struct {
 	offered   atomic.Bool // the handshake has declared roots
 	closed    atomic.Bool // the handshake is over, and roots are expected
 	asked     atomic.Bool
-	isLate    atomic.Bool // rootsAskedWithin has passed
+	isLate    atomic.Bool // RootsAskedWithin has passed
 	openCalls atomic.Int64
 	opened    chan struct{}
 	open      func() // closes opened; may be called again
@@ -108,7 +108,7 @@ func (g *rootsGate) Call(ctx context.Context, req framing.Message, caller bridge
 func (g *rootsGate) Notify(ctx context.Context, n framing.Message) error {
 	if n.Method() == framing.Initialized && g.offered.Load() {
 		g.closed.Store(g.history.asks.Load())
-		time.AfterFunc(rootsAskedWithin, g.giveUp)
+		time.AfterFunc(RootsAskedWithin, g.giveUp)
 	}
 	return g.server.Notify(ctx, n)
 }
@@ -139,7 +139,7 @@ func (g *rootsGate) Ask(ctx context.Context, question framing.Message) bridge.Wa
 		if err == nil {
 			g.history.note(!answer.IsError())
 		}
-		time.AfterFunc(rootsAppliedWithin, g.open)
+		time.AfterFunc(RootsAppliedWithin, g.open)
 		return answer, err
 	}
 }

@@ -33,7 +33,7 @@ func TestCallWaitsUntilANewProcessHasAppliedTheRoots(t *testing.T) {
 		const askedAfter, thinking = 350 * time.Millisecond, 10 * time.Second
 		g := r.afterRoots()
 		time.AfterFunc(askedAfter, func() { r.latest().ask(framing.ListRoots, thinking) })
-		r.equal("the wait", g.waitOf(), askedAfter+thinking+rootsAppliedWithin)
+		r.equal("the wait", g.waitOf(), askedAfter+thinking+RootsAppliedWithin)
 		r.equal("the new process", r.latest().methods(), "["+handshake+" answer resources/read]")
 	})
 }
@@ -41,7 +41,7 @@ func TestCallWaitsUntilANewProcessHasAppliedTheRoots(t *testing.T) {
 func TestCallWaitsOnlyOnceForAServerThatHasStoppedAskingForRoots(t *testing.T) {
 	withRig(t, serving, func(r *rig) {
 		g := r.afterRoots()
-		r.equal("the first wait", g.waitOf(), rootsAskedWithin)
+		r.equal("the first wait", g.waitOf(), RootsAskedWithin)
 		r.latest().Close()
 		r.equal("the second", g.waitOf(), "0s")
 	})

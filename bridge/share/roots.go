@@ -23,12 +23,6 @@ const (
 	// noRoots is the list of a window that declares none.
 	noRoots framing.JSON = "[]"
 
-	// askedWithin is how long a server has to ask for roots, once it is told that they have changed.
-	askedWithin = 2 * time.Second
-
-	// appliedWithin is how long a server may take to apply the answer. It does not say when it has.
-	appliedWithin = 100 * time.Millisecond
-
 	// maxAsking is how many calls may wait for their window's roots, and keep their time of arrival.
 	maxAsking = 16 << 10
 )
@@ -90,7 +84,7 @@ func (s *sharedRoots) open(openWith func(bridge.Layer) keep.Open, turns bridge.L
 
 // awaitFirstQuestion sends a ping. A server that asks at the end of the handshake has done so before it answers.
 func (s *sharedRoots) awaitFirstQuestion(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, askedWithin)
+	ctx, cancel := context.WithTimeout(ctx, keep.RootsAskedWithin)
 	defer cancel()
 	_, _ = s.server.Call(ctx, framing.NewRequest(framing.Ping, "{}"), bridge.Nobody) // a refusal serves as well
 }
@@ -201,13 +195,13 @@ func (s *sharedRoots) change(roots framing.JSON) {
 
 // announceChange reports whether the server has asked again.
 func (s *sharedRoots) announceChange() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), askedWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), keep.RootsAskedWithin)
 	defer cancel()
 	given := s.given.Next()
 	if s.server.Notify(ctx, framing.NewNotification(framing.RootsChanged, "")) != nil || wait.For(ctx, given.Done()) != nil {
 		return false
 	}
-	time.Sleep(appliedWithin)
+	time.Sleep(keep.RootsAppliedWithin)
 	return true
 }
 
