@@ -35,7 +35,7 @@ type legacyFace struct {
 
 // terms are what the handshake and logging/setLevel have settled.
 type terms struct {
-	version            string       // the client's
+	version            string       // the client's protocol version
 	meta               framing.JSON // for every request
 	serverCapabilities framing.JSON
 }
@@ -56,7 +56,7 @@ func (f *legacyFace) Done() <-chan struct{} { return f.life.Done() }
 // Close implements bridge.Conn. It leaves the server to its other clients.
 func (f *legacyFace) Close() { f.life.Close(errSessionClosed) }
 
-// owning returns the face as a conversation that ends together with the server's.
+// owning returns the face as a Conn that owns conn: the two end together.
 func (f *legacyFace) owning(conn bridge.Conn) bridge.Conn { return ownedFace{f, conn} }
 
 type ownedFace struct {
@@ -182,7 +182,7 @@ func (f *legacyFace) forward(ctx context.Context, req framing.Message, caller br
 	if req.Method() == framing.CallTool {
 		next = next.With("task", "")
 	}
-	wasSent := false // in an earlier round
+	wasSent := false // an earlier round reached the server
 	for round := range maxRounds {
 		resp, err := f.server.Call(ctx, next, caller)
 		if err != nil && wasSent && framing.DidNotRun(err) {
@@ -231,7 +231,7 @@ func (t terms) askClient(ctx context.Context, inputs framing.JSON, caller bridge
 		answer, err := await()
 		switch {
 		case err != nil || !answer.IsError():
-		case pairs[2*i] == RootsInput: // a legacy server would go on without them
+		case pairs[2*i] == RootsInput: // a legacy server would go on without roots
 			answer = framing.NewResult(answer.ID(), `{"roots":[]}`)
 		default:
 			err = framing.Errorf(framing.CodeRefused, "the client did not answer the server's question: %.300q", answer.Get("message").Text())

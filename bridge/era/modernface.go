@@ -20,7 +20,8 @@ const (
 	noLevel     = math.MaxInt64 // the severity of a server that has not been given a level
 )
 
-// An Audience is the modern clients of one legacy process, as the server is told of them.
+// An Audience describes the modern clients of one legacy process, as the handshake presents them to
+// the server.
 type Audience struct {
 	Info, Capabilities framing.JSON
 
@@ -82,7 +83,7 @@ func (f *modernFace) Call(ctx context.Context, req framing.Message, caller bridg
 	level := req.Meta(framing.MetaLogLevel)
 	if !level.IsSet() && isLegacyClient(ctx) {
 		req = req.WithMeta(framing.MetaLogLevel, lowestLevel)
-		if f.level.Load() != noLevel { // another client has taken the server from its default
+		if f.level.Load() != noLevel { // another client has set a level, so the server's default no longer applies
 			level = lowestLevel
 		}
 	}
@@ -127,7 +128,8 @@ func (f *modernFace) Notify(ctx context.Context, n framing.Message) error {
 	return f.turns.Notify(ctx, n)
 }
 
-// lowerLevel makes the server log all that any caller has asked for. Each gets its part.
+// lowerLevel lowers the server's log level to level, if it is higher. The server so logs all that any
+// caller has asked for, and each caller's messages are filtered by its own level.
 func (f *modernFace) lowerLevel(ctx context.Context, level framing.JSON) error {
 	wanted := int64(framing.Severity(level))
 	if wanted < 0 || wanted >= f.level.Load() || !f.greeting.capabilities.Get("logging").IsSet() {
@@ -150,7 +152,7 @@ func (f *modernFace) lowerLevel(ctx context.Context, level framing.JSON) error {
 // A plainCall is the Caller of a call that cannot put a question to its caller.
 type plainCall struct {
 	currentRequest
-	unownedQuestions // takes its questions
+	unownedQuestions // receives the questions of this call
 }
 
 // An unownedCaller takes what the server says that no call can own.
@@ -164,7 +166,7 @@ func (c unownedCaller) Ask(ctx context.Context, request framing.Message) bridge.
 }
 
 // unownedQuestions holds the questions that belong to no call, until a call carries them to the
-// client. It is nil, and so refuses them, where there are several clients: any could be the wrong one.
+// client. With several clients it is nil, and refuses them, since any client could be the wrong one.
 type unownedQuestions chan *question
 
 // Ask implements bridge.Caller.

@@ -7,11 +7,12 @@ import (
 	"mcp-bridge/framing"
 )
 
-// What follows gives a client of a shared legacy server what the modern era, in between, cannot carry.
+// A legacy client reaches a shared legacy server through two translators, with the modern era between
+// them. This file carries what that era cannot.
 
 // A LogSource is a server for [LegacyOver] that also has log messages which belong to no request.
 type LogSource interface {
-	// OnLog has tell called with each of them, until life ends. tell does not block.
+	// OnLog calls tell with each such message, until life ends. tell must not block.
 	OnLog(life context.Context, tell func(n framing.Message))
 }
 
@@ -24,8 +25,8 @@ func (f *legacyFace) tellLog(n framing.Message) {
 
 type legacyClientKey struct{}
 
-// WithLegacyClient says that the modern requests under ctx stand for a legacy client's. Such a client
-// gets all of a legacy server's logs until it sets a level, where a modern one gets none.
+// WithLegacyClient says that the modern requests under ctx are translated from a legacy client's. Until it
+// sets a level, a legacy client gets all of a legacy server's logs, while a modern one gets none.
 func WithLegacyClient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, legacyClientKey{}, true)
 }
@@ -34,8 +35,8 @@ func isLegacyClient(ctx context.Context) bool { return ctx.Value(legacyClientKey
 
 type carriedKey struct{}
 
-// WithOneClient says that the requests under ctx are one client's, among others that share the server.
-// Any of its calls may carry a question that is put to the returned Caller.
+// WithOneClient says that the requests under ctx come from one of the clients that share the server. A
+// question that is put to the returned Caller reaches that client, carried by any of its calls.
 func WithOneClient(ctx context.Context) (context.Context, bridge.Caller) {
 	questions := make(unownedQuestions, maxUnowned)
 	return context.WithValue(ctx, carriedKey{}, questions), unownedCaller{bridge.Nobody, questions}

@@ -52,7 +52,7 @@ func (c *suspendedCall) serve(ctx context.Context, req framing.Message, caller b
 		caller.Reached(bridge.Sent)
 	}
 	for !wait.IsClosed(c.done) {
-		// What is waiting comes first: the server may need its roots to run the call.
+		// Questions that are already waiting go first: the server may need its roots to run the call.
 		c.carryWaiting()
 		if inputs := c.inputRequests(); inputs != "" {
 			return c.suspend(ctx, req, inputs)
@@ -71,7 +71,8 @@ func (c *suspendedCall) serve(ctx context.Context, req framing.Message, caller b
 	return c.response, c.err
 }
 
-// run is owned by the call: the last request waits for it, or else abort, or the conversation's end.
+// run makes the call on the server, in a goroutine of its own. The caller's last request waits for it
+// to end, or else abort does, or it ends with the conversation.
 func (c *suspendedCall) run() {
 	defer close(c.done)
 	defer c.cancel(nil)
@@ -161,8 +162,8 @@ func (c *suspendedCall) inputRequests() framing.JSON {
 	return framing.Object(pairs...)
 }
 
-// show gives a question its key. If the server then takes back the call's own question, the
-// call is cancelled: it would go on with nobody to attend to it.
+// show gives a question its key in inputRequests. If the server later withdraws a question of this
+// call's own, the call is cancelled, since it would go on with no client attending to it.
 func (c *suspendedCall) show(q *question) {
 	c.lastKey++
 	q.key = "q" + strconv.Itoa(c.lastKey)
@@ -187,7 +188,7 @@ func (c *suspendedCall) releaseQuestions() {
 		switch {
 		case q.carried:
 			c.carries.keep(q)
-		case c.err == nil: // a call that did not wait for it was not its owner
+		case c.err == nil: // a call that finished without the answer did not own the question
 			c.face.unowned.keep(q)
 		default:
 			q.refuse(c.err)
