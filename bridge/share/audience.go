@@ -21,27 +21,29 @@ const (
 	// sweepAt is the number of shared conversations at which those with no process are dropped.
 	sweepAt = 256
 
-	// sharedCapabilities is what a legacy server hears with Options.Shared, whoever calls.
+	// sharedCapabilities are the client capabilities that a legacy server is told with Options.Shared,
+	// whoever calls.
 	sharedCapabilities = `{"elicitation":{"form":{},"url":{}},"sampling":{}}`
 )
 
-// An audience is the modern requests that may share a conversation. A legacy server holds
-// state for its one client, so there applications are kept apart.
+// An audience identifies the modern requests that may share a conversation. A legacy server holds
+// state for its one client, so with such a server each application is an audience of its own.
 type audience struct {
 	identity    string
 	translated  bool        // the server is legacy
-	application bounded.Key // only then, and without Options.Shared
+	application bounded.Key // set only for a legacy server, and without Options.Shared
 }
 
-// A modernClient is one client, as far as its requests tell it from others. Its size does not
-// depend on them, or one client could have all others forgotten.
+// A modernClient is one client, as far as its requests tell it from others. It has a fixed size, so
+// that one client's large requests cannot evict all other clients.
 type modernClient struct {
 	application bounded.Key // its name, and the capabilities that a legacy server would hear
 	keep.Client
 }
 
-// clientOf goes first by the spelling of _meta, which is quicker to compare than to read. Spellings
-// that differ only in what no legacy server would hear are one client. It needs the lock.
+// clientOf returns the client that sent m. It first looks up the exact text of m's _meta, which is
+// quicker to compare than to parse. Texts that differ only in what a legacy server is not told belong
+// to one client. The caller holds the lock.
 func (r *Router) clientOf(ctx context.Context, m framing.Message) *modernClient {
 	info, capabilities := m.Meta(framing.MetaClient), m.Meta(framing.MetaCapabilities)
 	spelling := bounded.KeyOf(bridge.Identity(ctx), string(info), string(capabilities))
@@ -123,8 +125,8 @@ func (r *Router) acquire(ctx context.Context, translated bool, m framing.Message
 	return c, &from.Client, nil
 }
 
-// withExtensions adds to heard what a client has declared beyond the core protocol. What earlier
-// processes heard stays, since their clients may still be there.
+// withExtensions adds a client's extensions and experimental capabilities to heard, the capabilities that
+// the server is told. Those that earlier processes were told stay, since their clients may still be there.
 func withExtensions(heard, declared framing.JSON) framing.JSON {
 	declared = framing.WithoutTasks(declared.Or("{}"))
 	for _, kind := range []string{"extensions", "experimental"} {
@@ -141,7 +143,8 @@ func withExtensions(heard, declared framing.JSON) framing.JSON {
 	return heard.Clone()
 }
 
-// soleConversation returns nil if several could be meant. For one client, the latest is.
+// soleConversation returns the only conversation of an identity, or nil if it has several. With
+// Options.OneClient it returns the most recently used.
 func (r *Router) soleConversation(identity string) (latest *sharedConversation) {
 	for a, c := range r.shared {
 		switch {
@@ -155,7 +158,7 @@ func (r *Router) soleConversation(identity string) (latest *sharedConversation) 
 	return latest
 }
 
-// openFor returns the way to the server for an audience whose first message is m.
+// openFor returns the Open for an audience whose first message is m.
 func (r *Router) openFor(a audience, m framing.Message) keep.Open {
 	turns := turnOptions{log: r.Log, oneClient: r.OneClient, modernServer: !a.translated, windows: &r.windows, logReaders: &r.logReaders}
 	if !a.translated {
@@ -175,7 +178,7 @@ func (r *Router) openFor(a audience, m framing.Message) keep.Open {
 	return r.eras.Translated(told, turns.layer)
 }
 
-// openForAll returns the way to the one legacy process of Options.Shared.
+// openForAll returns the Open for the one legacy process of Options.Shared.
 func (r *Router) openForAll(turns bridge.Layer) keep.Open {
 	return func(ctx context.Context, unsolicited bridge.Caller, gate keep.Gate) (bridge.Conn, error) {
 		r.mu.Lock()
@@ -192,7 +195,8 @@ func (r *Router) noteWithheldRoots() {
 	})
 }
 
-// release ends a conversation that the outcome of m shows to be of no further use.
+// release undoes acquire. It also ends the conversation if the outcome of m shows that to be of no
+// further use.
 func (r *Router) release(ctx context.Context, c *sharedConversation, m, resp framing.Message, err error) {
 	wrongEra := errors.Is(err, era.ErrOtherEra) || !c.audience.translated && r.eras.ShowsOtherEra(m, resp, err)
 	neverRan := err != nil && framing.DidNotRun(err)
@@ -216,8 +220,8 @@ func (r *Router) release(ctx context.Context, c *sharedConversation, m, resp fra
 	}
 }
 
-// sweep bounds the conversations that applications leave behind. Nothing is lost with one that has
-// no process, since each client has its own record of the state. It needs the lock.
+// sweep drops the conversations that have no process, once there are sweepAt conversations. That loses
+// nothing, since each client has its own record of the state. The caller holds the lock.
 func (r *Router) sweep() {
 	if len(r.shared) < sweepAt {
 		return
@@ -225,7 +229,7 @@ func (r *Router) sweep() {
 	for a, c := range r.shared {
 		if c.users == 0 && !c.IsRunning() {
 			delete(r.shared, a)
-			go c.Close() // which has at most the end of a stopped process to wait for
+			go c.Close() // Close waits at most for a stopped process to end
 		}
 	}
 }

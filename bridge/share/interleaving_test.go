@@ -402,11 +402,11 @@ func TestCallsThatWaitForAnAnswerAreCappedInNumber(t *testing.T) {
 }
 
 func TestHabitsAreBounded(t *testing.T) {
-	seen := habits{}
-	for i := range 2 * maxHabits {
+	seen := askHistory{}
+	for i := range 2 * maxHistory {
 		latest := round{name: fmt.Sprint(i)}
 		seen.noteQuestion(latest)
-		if len(seen) > maxHabits || seen.of(latest) != asks {
+		if len(seen) > maxHistory || seen.of(latest) != asks {
 			t.Fatalf("after tool %d there are %d habits, and its own is %v", i, len(seen), seen.of(latest))
 		}
 	}

@@ -17,7 +17,7 @@ type legacyClient struct {
 	window *window
 }
 
-// newLegacyClient takes the context and the unsolicited Caller of the session.
+// newLegacyClient returns the legacyClient of a session, given its context and its unsolicited Caller.
 func (r *Router) newLegacyClient(ctx context.Context, unsolicited bridge.Caller) legacyClient {
 	w := new(window)
 	if connection := windowOf(ctx); connection != nil {
@@ -38,7 +38,8 @@ func (c legacyClient) OnLog(life context.Context, tell func(framing.Message)) {
 	context.AfterFunc(life, func() { c.logReaders.Delete(&tell) })
 }
 
-// logReaders are the legacy clients. Each is a key of the map, as a pointer to the function that tells it.
+// logReaders are the legacy clients, which get the log messages that belong to no call. Each key of
+// the map is a pointer to the function that tells one client.
 type logReaders struct{ sync.Map }
 
 // tell passes on a log message that belongs to no call, and reports whether there is any reader.

@@ -20,13 +20,14 @@ var (
 	errOwnerGone = framing.Errorf(framing.CodeRefused, "the call that may have asked this was cancelled")
 )
 
-// A heldQuestion waits until only one of the calls that were open when it came is left.
-// Its fields are guarded by the lock of turns, until settled is closed.
+// A heldQuestion is a question whose owner is not known yet. Its candidates are the calls that were
+// open when it came, and it waits until only one of them is left. Its fields are guarded by the lock
+// of turns, until settled is closed.
 type heldQuestion struct {
 	ctx        context.Context
 	request    framing.Message
 	candidates map[*openCall]candidate
-	expected   bool // a call that was still wanted had just begun, or is known to ask
+	expected   bool // some candidate that was not cancelled had just begun, or is known to ask
 
 	settled chan struct{} // closed once the two below are set
 	owner   *openCall     // nil if it was refused, or went to a window
@@ -34,7 +35,7 @@ type heldQuestion struct {
 }
 
 type candidate struct {
-	cancelledFirst bool // before the question came
+	cancelledFirst bool // the call was cancelled before the question came
 }
 
 // Reached implements bridge.Caller.
@@ -43,7 +44,7 @@ func (t *turns) Reached(bridge.Stage) {}
 // Tell implements bridge.Caller. A notification is never held: one with no recipient is dropped,
 // but a log message then goes to the legacy clients if no call is open, and otherwise into our own log.
 func (t *turns) Tell(n framing.Message) {
-	if n.Method() == framing.Progress { // of a call that is over
+	if n.Method() == framing.Progress { // progress gets here only for a call that is over
 		return
 	}
 	call, isIdle := t.recipient(n)
@@ -63,7 +64,7 @@ func (t *turns) tellUnownedLog(n framing.Message, isIdle bool) {
 	t.log.Info("server log", "severity", n.Get("level").Text(), "logger", n.Get("logger").Text(), "data", data[:min(len(data), maxLogged)])
 }
 
-// recipient returns nil if n has none. isIdle says that no call can have caused it.
+// recipient returns the call that is to get n, or nil. isIdle says that no call can have caused n.
 func (t *turns) recipient(n framing.Message) (call *openCall, isIdle bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -95,8 +96,9 @@ func (t *turns) anyCarrier() (carrier *openCall) {
 	return carrier
 }
 
-// carriesBetterThan prefers a call that wants logs, since another may drop one, and then the newer.
-// Over HTTP each call has its own stream, so a changing choice would lose the server's order.
+// carriesBetterThan reports whether c is a better carrier than other. A call that wants logs is
+// better, since another may drop one; after that, the newer call is. The choice has to be stable: over
+// HTTP each call has its own stream, so alternating would lose the server's order.
 func (c *openCall) carriesBetterThan(other *openCall) bool {
 	if c.wantsNoLogs != other.wantsNoLogs {
 		return other.wantsNoLogs
@@ -104,7 +106,8 @@ func (c *openCall) carriesBetterThan(other *openCall) bool {
 	return c.began > other.began
 }
 
-// soleOwner returns nil if several calls can have caused n. It needs the lock.
+// soleOwner returns the only open call that can have caused n, or nil if there are several. The caller
+// holds the lock.
 func (t *turns) soleOwner(n framing.Message) (sole *openCall) {
 	for call := range t.open {
 		if n.Method() == framing.Log && t.modernServer && call.wantsNoLogs {
@@ -140,7 +143,8 @@ func (t *turns) Ask(ctx context.Context, request framing.Message) bridge.Wait {
 	}
 }
 
-// hold returns nil for a question that no call can own.
+// hold registers a question with the open calls as its candidates. It returns nil if no call can own
+// the question.
 func (t *turns) hold(ctx context.Context, request framing.Message) *heldQuestion {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -155,7 +159,7 @@ func (t *turns) hold(ctx context.Context, request framing.Message) *heldQuestion
 	h := &heldQuestion{ctx: ctx, request: request, candidates: map[*openCall]candidate{}, settled: make(chan struct{})}
 	for call := range t.open {
 		h.candidates[call] = candidate{cancelledFirst: call.isCancelled()}
-		likely := call.fresh || t.habits.hasAsked(call.round)
+		likely := call.fresh || t.askHistory.hasAsked(call.round)
 		h.expected = h.expected || likely && !call.isCancelled()
 	}
 	t.held = append(t.held, h)
@@ -163,7 +167,7 @@ func (t *turns) hold(ctx context.Context, request framing.Message) *heldQuestion
 	return h
 }
 
-// strikeOff takes a call that has left from a question's candidates. It needs the lock.
+// strikeOff removes a call that has ended from a question's candidates. The caller holds the lock.
 func (t *turns) strikeOff(h *heldQuestion, call *openCall, finished bool) {
 	was, isCandidate := h.candidates[call]
 	if !isCandidate {
@@ -172,7 +176,7 @@ func (t *turns) strikeOff(h *heldQuestion, call *openCall, finished bool) {
 	delete(h.candidates, call)
 	// A call that was cut short may have been waiting for this very answer.
 	didNotWait := finished && (was.cancelledFirst || !call.isCancelled())
-	lessLikely := was.cancelledFirst && h.expected && !t.habits.hasAsked(call.round)
+	lessLikely := was.cancelledFirst && h.expected && !t.askHistory.hasAsked(call.round)
 	if didNotWait || lessLikely {
 		t.deliverIfSole(h)
 	} else {
@@ -180,7 +184,8 @@ func (t *turns) strikeOff(h *heldQuestion, call *openCall, finished bool) {
 	}
 }
 
-// deliverIfSole hands a question over if one candidate is left, or one window. It needs the lock.
+// deliverIfSole hands a question over if only one candidate is left, or if all are from one window.
+// The caller holds the lock.
 func (t *turns) deliverIfSole(h *heldQuestion) {
 	if len(h.candidates) != 1 {
 		t.deliverToWindow(h)
@@ -194,14 +199,15 @@ func (t *turns) deliverIfSole(h *heldQuestion) {
 		case call.cannotAnswer:
 			t.settle(h, nil, bridge.Refuse(framing.Undeclared(h.request)))
 		default:
-			t.habits.noteQuestion(call.round)
+			t.askHistory.noteQuestion(call.round)
 			t.pause(call, h.ctx)
 			t.settle(h, call, call.Ask(h.ctx, h.request))
 		}
 	}
 }
 
-// deliverToWindow does nothing unless all candidates are of one window, which still wants one of them.
+// deliverToWindow hands a question to a window, if all its candidates come from that window and at
+// least one is not cancelled.
 func (t *turns) deliverToWindow(h *heldQuestion) {
 	w := commonWindow(maps.Keys(h.candidates))
 	if !w.isOfConnect() {
@@ -226,7 +232,7 @@ func (t *turns) suspectAll(h *heldQuestion) {
 	for call := range h.candidates {
 		call.involved = true
 		if !call.cannotAnswer {
-			t.habits.noteSuspicion(call.round)
+			t.askHistory.noteSuspicion(call.round)
 		}
 	}
 }
@@ -249,8 +255,8 @@ func (t *turns) giveUp(h *heldQuestion, cause error) {
 	t.advance()
 }
 
-// resume begins a call's next round. If the server withdrew the question, ctx has ended, so
-// there is no wait: that call is running already.
+// resume begins a call's next round once its question has ended, and waits for the call's turn. If the
+// server withdrew the question, the call is running already; ctx has then ended, so there is no wait.
 func (t *turns) resume(ctx context.Context, call *openCall) {
 	t.mu.Lock()
 	if call.asking {

@@ -23,7 +23,8 @@ const (
 	// noRoots is the list of a window that declares none.
 	noRoots framing.JSON = "[]"
 
-	// maxAsking is how many calls may wait for their window's roots, and keep their time of arrival.
+	// maxAsking bounds how many times of arrival are remembered for calls that wait for their window's
+	// roots.
 	maxAsking = 16 << 10
 )
 
@@ -58,8 +59,8 @@ func newSharedRoots(windows *windows) *sharedRoots {
 	return &sharedRoots{windows: windows, arrivals: arrivals, changing: semaphore.NewWeighted(1)}
 }
 
-// open returns the way to a process whose questions for roots come here. It takes the way that has
-// a layer next to the server, and the layer that deals with all other questions.
+// open returns the Open of a process whose questions for roots s answers. openWith makes an Open with
+// the given layer next to the server, and turns is the layer that deals with all other questions.
 func (s *sharedRoots) open(openWith func(bridge.Layer) keep.Open, turns bridge.Layer) keep.Open {
 	open := openWith(func(unowned bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
 		owners, takingTurns := turns(unowned)
@@ -82,7 +83,8 @@ func (s *sharedRoots) open(openWith func(bridge.Layer) keep.Open, turns bridge.L
 	}
 }
 
-// awaitFirstQuestion sends a ping. A server that asks at the end of the handshake has done so before it answers.
+// awaitFirstQuestion gives a new server the chance to ask for roots. It sends a ping: a server that
+// asks at the end of the handshake has done so before it answers the ping.
 func (s *sharedRoots) awaitFirstQuestion(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, keep.RootsAskedWithin)
 	defer cancel()
@@ -110,7 +112,7 @@ func (s *sharedRoots) call(ctx context.Context, conversation bridge.Peer, req fr
 	return conversation.Call(ctx, req, caller)
 }
 
-// askWindow ends a request with the question for roots.
+// askWindow answers a request with an input_required that asks for the window's roots.
 func (s *sharedRoots) askWindow(ctx context.Context, req framing.Message) framing.Message {
 	question := framing.Object("method", framing.Quote(framing.ListRoots), "params", "{}")
 	state := era.RootsInput + rand.Text()
@@ -118,8 +120,8 @@ func (s *sharedRoots) askWindow(ctx context.Context, req framing.Message) framin
 	return framing.InputRequired(req, framing.Object(era.RootsInput, question), framing.Quote(state))
 }
 
-// resume makes the retry after askWindow a first request again. It counts as made before any loss of
-// state that its window has learnt of since.
+// resume turns the retry that follows askWindow back into a first request. The retry gets the original
+// time of arrival, so it counts as made before any loss of state that its window has learnt of since.
 func (s *sharedRoots) resume(ctx context.Context, req framing.Message) framing.Message {
 	state := req.Get("requestState").Text()
 	if !strings.HasPrefix(state, era.RootsInput) {
@@ -131,7 +133,7 @@ func (s *sharedRoots) resume(ctx context.Context, req framing.Message) framing.M
 	return req.With("requestState", "")
 }
 
-// rootsIn returns "" if the window has to be asked.
+// rootsIn returns the roots of the window that sent req, or "" if the window has to be asked for them.
 func (s *sharedRoots) rootsIn(req framing.Message, w *window) framing.JSON {
 	switch answers := req.Get("inputResponses"); {
 	case !req.Meta(framing.MetaCapabilities).Get("roots").IsSet():
@@ -148,7 +150,8 @@ func listIn(answer framing.JSON) framing.JSON {
 	return answer.Get("roots").Or(noRoots).Canonical().Clone()
 }
 
-// admit returns when the server has roots, or else refuses the window.
+// admit waits until the server has the given roots. It fails if another window still needs the
+// server's present ones.
 func (s *sharedRoots) admit(ctx context.Context, w *window, roots framing.JSON) error {
 	if s.changing.Acquire(ctx, 1) != nil {
 		return framing.NotSent(context.Cause(ctx))
@@ -179,8 +182,9 @@ func (s *sharedRoots) isDecided() bool {
 	return s.current != ""
 }
 
-// change ends a process that may still have the old roots, so that the next one starts with the new.
-// That includes a change to none, at which the official file server keeps what it had.
+// change gives the server new roots. If the process does not ask for them again, it is ended, so that
+// the next one starts with them. A change to no roots always ends it, since the official file server
+// then keeps what it had.
 func (s *sharedRoots) change(roots framing.JSON) {
 	s.mu.Lock()
 	s.current = roots
@@ -193,7 +197,7 @@ func (s *sharedRoots) change(roots framing.JSON) {
 	}
 }
 
-// announceChange reports whether the server has asked again.
+// announceChange tells the server that the roots have changed, and reports whether it asked for them again.
 func (s *sharedRoots) announceChange() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), keep.RootsAskedWithin)
 	defer cancel()
@@ -217,7 +221,7 @@ func (c rootsCaller) Ask(ctx context.Context, question framing.Message) bridge.W
 	}
 	s := c.roots
 	s.asked.Store(true)
-	if !s.started.Load() { // no call has run, and the server might not wait for the first
+	if !s.started.Load() { // no call has run yet, and the server might not wait for one
 		s.decide(noRoots)
 	}
 	if s.isDecided() {
@@ -228,8 +232,8 @@ func (c rootsCaller) Ask(ctx context.Context, question framing.Message) bridge.W
 	return func() (framing.Message, error) { return s.awaitFirstAnswer(question, await) }
 }
 
-// awaitFirstAnswer takes the roots of the call during which the server first asks. With no such
-// call, the server gets none for now.
+// awaitFirstAnswer answers the server's first question for roots, with those of the window whose call
+// was open. If there is no such call, the server gets no roots for now.
 func (s *sharedRoots) awaitFirstAnswer(question framing.Message, await bridge.Wait) (framing.Message, error) {
 	answer, err := framing.Result(await())
 	if err != nil {

@@ -30,7 +30,7 @@ type Options struct {
 	Translate, NoTranslate, Remote bool
 	ClientProbes                   bool
 
-	// Shared makes one process serve everyone, by translating wherever that takes it.
+	// Shared makes one process serve all clients, with translation wherever that is needed.
 	Shared bool
 
 	// WindowRoots gives a shared legacy server the roots of its windows. Each request needs [WithWindow].
@@ -41,7 +41,7 @@ type Options struct {
 type Router struct {
 	Options
 	Keeper        *keep.Keeper
-	faces         *keep.Keeper // with Options.Shared: of the sessions, which have a translator in place of a process
+	faces         *keep.Keeper // with Options.Shared, keeps the sessions, which have a translator in place of a process
 	eras          *era.Opener
 	windows       windows
 	logReaders    logReaders
@@ -54,7 +54,7 @@ type Router struct {
 	clients *bounded.Map[bounded.Key, *modernClient]
 	shared  map[audience]*sharedConversation
 
-	capabilities framing.JSON // with Options.Shared: what the next legacy process hears
+	capabilities framing.JSON // with Options.Shared: the capabilities that the next legacy process is told
 }
 
 // New returns a Router. It starts nothing until there is a message.
@@ -83,8 +83,8 @@ func New(options Options) *Router {
 // Server returns both sides.
 func (r *Router) Server() bridge.Server { return bridge.Server{Modern: r, Legacy: r.openSession} }
 
-// Forget is for a server that may have become another program. Its era is found anew, and a listen
-// that the old one failed is tried again at once.
+// Forget is called when the server may have become another program. Its era is found anew, and a
+// listen that the old one failed is tried again at once.
 func (r *Router) Forget() {
 	r.eras.Forget()
 	r.retryListens.Fire()
@@ -109,7 +109,8 @@ func (r *Router) openSession(ctx context.Context, unsolicited bridge.Caller) bri
 	if !r.Shared {
 		return r.Keeper.NewConversation(ctx, r.eras.Legacy(), unsolicited, new(keep.Client))
 	}
-	// The state is the shared process's, so that conversation has to know this client, and not the session's own.
+	// The state is in the shared process. So the shared conversation has to track what this client
+	// knows of it, which the session's own conversation cannot do.
 	return r.faces.NewConversation(ctx, era.LegacyOver(r.newLegacyClient(ctx, unsolicited)), unsolicited, new(keep.Client))
 }
 
@@ -121,7 +122,7 @@ func (r *Router) Call(ctx context.Context, req framing.Message, caller bridge.Ca
 	return r.callInServersEra(ctx, req, caller)
 }
 
-// listen outlasts a lost connection, a restart or a change of era.
+// listen serves a listen, and opens it again after a lost connection, a restart or a change of era.
 func (r *Router) listen(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	refusedBefore := false
 	isFinal := func(resp framing.Message, err error, acknowledged bool) bool {

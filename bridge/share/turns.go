@@ -12,23 +12,23 @@ import (
 )
 
 const (
-	maxHold     = 10 * time.Second       // for a waiting call, and for a held question
-	trialPeriod = 500 * time.Millisecond // in which a call is expected to ask, if it will
-	moment      = 100 * time.Millisecond // in which a call that asked may ask once more
+	maxHold        = 10 * time.Second       // the longest that a call waits for its turn, or a question for its owner
+	trialPeriod    = 500 * time.Millisecond // how soon a call is expected to ask, if it will
+	askAgainWithin = 100 * time.Millisecond // how soon a call that has asked may ask once more
 )
 
-// turns stands around a conversation that several calls share. Over stdio a question or a log
-// message names no call, so turns takes them as the conversation's unsolicited Caller, and hands
-// each to the Caller of the one open call that can have caused it (owner.go). Where all callers
-// are one client, any open call will do for a notification, and no call takes turns.
+// turns wraps a conversation that several calls share. Over stdio a question or a log message names no
+// call. So turns receives them as the conversation's unsolicited Caller, and hands each to the Caller
+// of the one open call that can have caused it (owner.go). Where all callers are one client, any open
+// call will do for a notification, and no call takes turns.
 //
-// To make that the usual case for questions, calls that are likely to ask take turns:
+// So that a question usually has only one possible owner, calls that are likely to ask take turns:
 //   - A tool's first call makes other new or asking tools wait until it answers, asks, or has
 //     run for trialPeriod. A tool that has been seen to ask waits for other such tools.
 //   - A tool that never asks, and a caller that cannot answer, run freely. So do the calls of a window
 //     that is alone: a question goes to that window, whichever call has caused it.
-//   - A call that waits for its answer stops counting after a moment, so a slow person holds
-//     nobody up. The answer begins its next round, which takes a turn in the same way.
+//   - A call that waits for its answer stops counting after askAgainWithin, so a slow person
+//     holds nobody up. The answer begins its next round, which takes a turn in the same way.
 //   - While a question has several possible owners, new calls wait. None waits over maxHold.
 //   - A cancelled call counts until the server answers it, or bridge.LateAnswers pass.
 type turns struct {
@@ -36,13 +36,13 @@ type turns struct {
 	server  bridge.Peer
 	unowned bridge.Caller // takes the questions that no call can own
 
-	mu      sync.Mutex
-	open    map[*openCall]bool            // the calls that could be speaking now
-	wary    map[*openCall]bool            // those of them whose question would be no surprise
-	paused  map[*openCall]context.Context // the calls that wait for an answer, with their question's life
-	waiting []*openCall
-	held    []*heldQuestion
-	habits  habits
+	mu          sync.Mutex
+	open        map[*openCall]bool            // the calls that could be speaking now
+	likelyToAsk map[*openCall]bool            // the open calls that are likely to ask
+	paused      map[*openCall]context.Context // the calls that wait for an answer, with their question's life
+	waiting     []*openCall
+	held        []*heldQuestion
+	askHistory  askHistory
 }
 
 type turnOptions struct {
@@ -53,10 +53,11 @@ type turnOptions struct {
 	logReaders   *logReaders // get the log messages that come while no call is open
 }
 
-// assignsQuestions is false where they all count as unowned. Then no call ever waits.
+// assignsQuestions reports whether questions are assigned to calls. If not, they all count as unowned,
+// and no call ever waits.
 func (o turnOptions) assignsQuestions() bool { return !o.oneClient && !o.modernServer }
 
-// An openCall is a call, as a possible owner. It is that call's Caller.
+// An openCall is a call that may own a question or a notification. It is that call's Caller.
 type openCall struct {
 	bridge.Caller
 	turns        *turns
@@ -64,13 +65,13 @@ type openCall struct {
 	window       *window // nil if its client cannot be told from others
 	began        bridge.Moment
 	capabilities framing.JSON
-	cannotAnswer bool // so it never waits
+	cannotAnswer bool // its client can answer no question, so it never waits
 	wantsNoLogs  bool // it names no level
 
 	// The rest is guarded by the lock of turns.
 	round    round
 	fresh    bool          // its round has just begun, or it has just asked
-	involved bool          // in a question, in this round
+	involved bool          // a question in this round was, or may have been, its own
 	asking   bool          // it has been given a question, whose answer ends the round
 	left     bool          // it is over
 	timer    *time.Timer   // ends fresh
@@ -90,8 +91,8 @@ func (c *openCall) Reached(stage bridge.Stage) {
 // layer is a bridge.Layer that puts new turns around a process.
 func (o turnOptions) layer(unowned bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
 	t := &turns{
-		turnOptions: o, unowned: unowned, habits: habits{},
-		open: map[*openCall]bool{}, wary: map[*openCall]bool{}, paused: map[*openCall]context.Context{},
+		turnOptions: o, unowned: unowned, askHistory: askHistory{},
+		open: map[*openCall]bool{}, likelyToAsk: map[*openCall]bool{}, paused: map[*openCall]context.Context{},
 	}
 	return t, func(server bridge.Peer) bridge.Peer {
 		t.server = server
@@ -131,11 +132,11 @@ func (t *turns) awaitTurn(ctx context.Context, call *openCall) {
 	if admitted == nil {
 		return
 	}
-	for _, patience := range []time.Duration{trialPeriod, maxHold - trialPeriod} {
+	for _, limit := range []time.Duration{trialPeriod, maxHold - trialPeriod} {
 		select {
 		case <-admitted:
 			return
-		case <-time.After(patience):
+		case <-time.After(limit):
 		case <-ctx.Done():
 		case <-call.ctx.Done():
 		}
@@ -163,11 +164,12 @@ func (t *turns) queue(call *openCall) (admitted <-chan struct{}) {
 	return call.admitted
 }
 
-// isWorthWaiting keeps an answer back for long only if its tool is known to ask again.
+// isWorthWaiting reports whether a call should wait longer than trialPeriod for its turn. A new call
+// should. An answer is held back that long only if its tool is known to ask again.
 func (t *turns) isWorthWaiting(call *openCall) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return call.round.number == 0 || t.habits.of(call.round) >= mayAsk
+	return call.round.number == 0 || t.askHistory.of(call.round) >= mayAsk
 }
 
 func (t *turns) mayRun(call *openCall) bool {
@@ -177,19 +179,19 @@ func (t *turns) mayRun(call *openCall) bool {
 	if len(t.held) > 0 && call.round.number == 0 {
 		return false
 	}
-	habit := t.habits.of(call.round)
-	if habit == neverAsks {
+	tendency := t.askHistory.of(call.round)
+	if tendency == neverAsks {
 		return true
 	}
-	for other := range t.wary {
-		if other.fresh || habit != untried && t.habits.hasAsked(other.round) {
+	for other := range t.likelyToAsk {
+		if other.fresh || tendency != untried && t.askHistory.hasAsked(other.round) {
 			return false
 		}
 	}
 	return true
 }
 
-// admit counts a call as open. Like all below but leave, it needs the lock.
+// admit counts a call as open. The caller holds the lock, as for every function below that does not take it.
 func (t *turns) admit(call *openCall) {
 	if call.admitted != nil {
 		close(call.admitted)
@@ -205,9 +207,9 @@ func (t *turns) admit(call *openCall) {
 		return
 	}
 	call.stopTimer()
-	call.fresh = t.habits.of(call.round) != neverAsks && !call.isCancelled()
-	if call.fresh || t.habits.hasAsked(call.round) {
-		t.wary[call] = true
+	call.fresh = t.askHistory.of(call.round) != neverAsks && !call.isCancelled()
+	if call.fresh || t.askHistory.hasAsked(call.round) {
+		t.likelyToAsk[call] = true
 	}
 	if call.fresh {
 		t.after(call, trialPeriod, func() { t.endTrial(call) })
@@ -216,22 +218,22 @@ func (t *turns) admit(call *openCall) {
 
 func (t *turns) endTrial(call *openCall) {
 	call.fresh = false
-	if t.habits.of(call.round) == untried && !call.involved {
-		t.habits.noteQuietRun(call.round)
+	if t.askHistory.of(call.round) == untried && !call.involved {
+		t.askHistory.noteQuietRun(call.round)
 	}
 }
 
-// pause stops counting a call that has just asked, unless it asks again in a moment.
+// pause stops counting a call that has just asked, unless it asks again within askAgainWithin.
 func (t *turns) pause(call *openCall, question context.Context) {
 	t.paused[call] = question
 	call.asking, call.fresh = true, true
-	t.wary[call] = true
-	t.after(call, moment, func() { t.uncount(call) })
+	t.likelyToAsk[call] = true
+	t.after(call, askAgainWithin, func() { t.uncount(call) })
 }
 
 func (t *turns) uncount(call *openCall) {
 	delete(t.open, call)
-	delete(t.wary, call)
+	delete(t.likelyToAsk, call)
 }
 
 // after replaces the call's timer. change runs with the lock held.
@@ -265,7 +267,8 @@ func (t *turns) advance() {
 	}
 }
 
-// keepCancelled counts a call as a possible owner that gets nothing, for as long as it may speak.
+// keepCancelled keeps a cancelled call among the possible owners for as long as the server may still
+// send something for it. Nothing is delivered to it.
 func (t *turns) keepCancelled(call *openCall) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -286,7 +289,7 @@ func (t *turns) leave(call *openCall, finished bool) {
 	t.uncount(call)
 	delete(t.paused, call)
 	if finished && !call.cannotAnswer && !call.involved && !call.isCancelled() {
-		t.habits.noteQuietRun(call.round)
+		t.askHistory.noteQuietRun(call.round)
 	}
 	for _, h := range slices.Clone(t.held) {
 		t.strikeOff(h, call, finished)

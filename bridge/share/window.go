@@ -9,8 +9,8 @@ import (
 	"mcp-bridge/framing"
 )
 
-// A window is a client of a shared server that can be told from all others, as a modern caller over
-// HTTP cannot: a client of connect --shared, or a session of serve --shared.
+// A window is a client of a shared server that can be told from all others: a client of connect
+// --shared, or a session of serve --shared. A modern caller over HTTP cannot be, and is no window.
 type window struct {
 	// Only a window of connect has these two.
 	life   context.Context
@@ -38,7 +38,7 @@ func windowOf(ctx context.Context) *window {
 	return w
 }
 
-// windows are those of connect that have made a call, and have not left.
+// windows holds the windows of connect that have made a call, and have not left.
 type windows struct {
 	mu  sync.Mutex
 	all map[*window]bool
@@ -84,7 +84,8 @@ func (ws *windows) setRoots(w *window, roots framing.JSON) {
 	w.roots = roots
 }
 
-// setRootsOfCaller is for roots that were given during a call. Only that call's window has any open.
+// setRootsOfCaller records roots that were given during a call. They belong to the window that has
+// open calls, since only that call's window has any.
 func (ws *windows) setRootsOfCaller(roots framing.JSON) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
