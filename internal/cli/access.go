@@ -22,7 +22,7 @@ const accessHeading = "Access"
 type accessOptions struct {
 	network, address string // as net.Listen takes them
 	port             int
-	gate             httpin.Gate // lacks its Next
+	gate             httpin.Gate // its Next is set when serve starts
 	noAuth           bool
 }
 

@@ -12,7 +12,8 @@ import (
 const headerHint = "some clients split arguments at spaces, so use a form without any: " +
 	"--header 'Authorization:${AUTH}', with AUTH set to the whole value in the environment"
 
-// readURL quotes no argument in its errors, since any could be a piece of a token.
+// readURL returns the server's URL from args. Its errors quote no argument, since any could be a piece
+// of a token.
 func readURL(c *invocation, args []string) (*url.URL, error) {
 	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--" })
 	switch {
@@ -57,8 +58,8 @@ func (o *remoteOptions) addHeader(line string, env environment) error {
 	return nil
 }
 
-// expand replaces ${VAR} in the text of the argument that place names, so that a key need not be on
-// the command line. A bare $ stays, since tokens can hold one.
+// expand replaces each ${VAR} in text, so that a key need not be on the command line. place names the
+// argument in an error. A bare $ stays, since tokens can hold one.
 func expand(place, text string, env environment) (string, error) {
 	before, rest, opened := strings.Cut(text, "${")
 	variable, after, closed := strings.Cut(rest, "}")

@@ -24,7 +24,8 @@ type clientEntry struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// entryFor returns where a path is, and how a client gets there. The token may be empty.
+// entryFor returns the address of the endpoint at path, and the config entry by which a client reaches
+// it. The token may be empty.
 func (h *host) entryFor(address net.Addr, path, token string) (place string, entry clientEntry) {
 	if address.Network() != "unix" {
 		entry = clientEntry{Type: "http", URL: "http://" + address.String() + path}
@@ -43,16 +44,16 @@ func (h *host) entryFor(address net.Addr, path, token string) (place string, ent
 	entry = clientEntry{Command: cmp.Or(self, "mcp-bridge"), Args: []string{"connect", place}}
 	switch {
 	case token == "":
-	case h.publishedIn != "": // connect finds a token there; desktop clients drop the variables that lead to it
+	case h.publishedIn != "": // connect finds a token in that folder, but desktop clients drop the variables that lead to it
 		entry.Env = map[string]string{"MCP_BRIDGE_HOME": h.publishedIn}
-	default: // not among the arguments, which other users can see
+	default: // the token goes in a variable, since other users can see arguments
 		entry.Args = append(entry.Args, "--header", "Authorization:${MCP_BRIDGE_AUTH}")
 		entry.Env = map[string]string{"MCP_BRIDGE_AUTH": "Bearer " + token}
 	}
 	return place, entry
 }
 
-// notFound lists the right paths, but only to a caller who could use them.
+// notFound answers 404. It lists the right paths, but only to a caller who could use them.
 func (h *host) notFound(w http.ResponseWriter, r *http.Request) {
 	admitted := h.auth == nil
 	if !admitted {
@@ -69,7 +70,8 @@ func (h *host) notFound(w http.ResponseWriter, r *http.Request) {
 	http.Error(w, "mcp-bridge: nothing is at this path; "+advice, http.StatusNotFound)
 }
 
-// noResponse drops a refusal: a client that looks for OAuth's documents must get 404, not 401.
+// noResponse discards an Authenticator's refusal: a client that looks for OAuth's documents must get
+// 404, not 401.
 type noResponse struct{}
 
 func (noResponse) Header() http.Header         { return http.Header{} }
@@ -94,7 +96,7 @@ func (h *host) announce(address net.Addr) {
 		h.logging.say(`clients need the token that "mcp-bridge token" prints`)
 	}
 	stderr.Flush()                    // on a terminal, those lines come first
-	stdout := logqueue.New(os.Stdout) // one that is closed or full is no reason not to serve
+	stdout := logqueue.New(os.Stdout) // a stdout that is closed or full must not keep us from serving
 	defer stdout.Flush()
 	out := json.NewEncoder(stdout)
 	out.SetIndent("", "  ")

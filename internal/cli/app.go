@@ -53,7 +53,7 @@ func commands() []command {
 	}
 }
 
-// errReported is a failure that needs no further word.
+// errReported is a failure that needs no further message.
 var errReported = errors.New("already reported")
 
 func report(err error) int {
@@ -71,7 +71,7 @@ func report(err error) int {
 
 type wrongUsage struct{ error }
 
-// usageError is for a command line that cannot be right. The exit status is 2.
+// usageError returns the error for a command line that cannot be right. The exit status is 2.
 func usageError(format string, args ...any) *framing.Error {
 	return framing.Wrap(wrongUsage{fmt.Errorf(format, args...)})
 }

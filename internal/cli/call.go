@@ -93,7 +93,8 @@ func splitCallArguments(args []string) (words, server []string) {
 	return args, nil
 }
 
-// readWords quotes no word, since any could be a piece of a secret.
+// readWords reads the tool's name and its values. Its errors quote no word, since any could be a piece
+// of a secret.
 func (o *callOptions) readWords(words []string) error {
 	r := &o.request
 	r.Values = words
@@ -106,7 +107,7 @@ func (o *callOptions) readWords(words []string) error {
 	return checkPairs("value", r.Values)
 }
 
-// checkPairs takes what to call a pair in an error.
+// checkPairs checks that each pair is NAME=VALUE, with no name repeated. kind is what an error calls a pair.
 func checkPairs(kind string, pairs []string) error {
 	given := map[string]bool{}
 	for i, pair := range pairs {
@@ -124,7 +125,7 @@ func checkPairs(kind string, pairs []string) error {
 
 func readArguments(stop context.Context, text string, limit int) (_ framing.JSON, err error) {
 	if text == "-" {
-		// Ctrl+C has to end the wait, though nothing can end the read.
+		// The read cannot be interrupted, so it runs in a goroutine, and Ctrl+C ends the wait for it.
 		text, err = wait.Share(stop, new(singleflight.Group), "", func() (string, error) {
 			input, err := io.ReadAll(io.LimitReader(os.Stdin, int64(limit)+1))
 			return string(input), err
@@ -191,21 +192,21 @@ func (o *callOptions) newOutput(stop context.Context, answers *call.Answers) *ca
 	return output
 }
 
-// A resultWriter is stdout. It lets stderr go first, so that a terminal's line of progress is cleared.
-// Ctrl+C ends its wait for a reader that has stopped.
+// A resultWriter writes to stdout. It flushes stderr first, so that a terminal's line of progress is
+// cleared. Ctrl+C ends its wait for a reader that has stopped.
 type resultWriter struct{ stop context.Context }
 
 func (r resultWriter) Write(text []byte) (int, error) {
 	stderr.Flush()
-	n, err := wait.Share(r.stop, new(singleflight.Group), "", func() (int, error) { return patientFile{os.Stdout}.Write(text) })
+	n, err := wait.Share(r.stop, new(singleflight.Group), "", func() (int, error) { return blockingFile{os.Stdout}.Write(text) })
 	if isClosedPipe(err) {
-		return n, errReported // it is what "| head" does
+		return n, errReported // the reader has gone, as "| head" does, which needs no message
 	}
 	return n, err
 }
 
-// tokenAdvice says how to give its token to a serve that our state folder has no record of.
-// We never send that unasked, since any program on this machine can claim to be serve.
+// tokenAdvice explains a 401 from a serve that our state folder has no record of: it tells the user how to
+// pass the token. We never send the token unasked, since any program on this machine can claim to be serve.
 type tokenAdvice struct{ next http.RoundTripper }
 
 func (a tokenAdvice) RoundTrip(req *http.Request) (*http.Response, error) {

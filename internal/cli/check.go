@@ -37,10 +37,10 @@ func checkCommand() command {
 
 type checkOptions struct {
 	json   bool
-	target target // for a file, its launch is as serve --config would have it
+	target target // for a file, only launch is used, as serve --config would use it
 
 	ofServer  bool   // the arguments name a server, not a file
-	file      string // otherwise; "" for all that can be found
+	file      string // the file to check; "" for all that can be found
 	timeout   time.Duration
 	pinFile   string
 	accept    bool // write the server's tools to pinFile
@@ -141,7 +141,7 @@ func examineCommand(ctx context.Context, s *check.Server, t *target, with dialOp
 	s.Place, t.command.Stray = check.Redact(t.command.Program()), s
 	s.Report.Fact("transport", "stdio")
 	// A file, unlike a pipe, needs no reader, and no descendant of the server can hold it up.
-	if kept, err := os.CreateTemp("", "mcp-bridge-stderr-"); err == nil { // else it goes to ours
+	if kept, err := os.CreateTemp("", "mcp-bridge-stderr-"); err == nil { // otherwise the server writes to our stderr
 		_ = os.Remove(kept.Name()) // at once where the system allows it, in case we are killed
 		defer os.Remove(kept.Name())
 		defer kept.Close()

@@ -27,7 +27,7 @@ func (o *checkOptions) checkFiles(report *check.Report) error {
 // parseEntry reads the arguments of a config entry that runs this program, and does no work.
 func parseEntry(args, env []string, dir string) error {
 	if _, err := os.Stat(dir); err != nil {
-		dir = "" // a missing folder is a finding of its own
+		dir = "" // a missing folder is reported separately
 	}
 	c, err := parse(args, environment{variables: env, dir: dir}, io.Discard)
 	switch {
@@ -56,7 +56,7 @@ func (t *target) findProgram(env environment) error {
 	}
 	command := t.command
 	command.Dir = env.path(command.Dir)
-	if _, err := command.Find(); err != nil { // whose message would show the entry's PATH
+	if _, err := command.Find(); err != nil { // Find's own message would show the entry's PATH
 		return framing.Failf("it cannot find the server's program %q, or its folder", command.Program()).WithHint("install it, or give its full path")
 	}
 	return nil

@@ -92,7 +92,7 @@ func parse(args []string, env environment, out io.Writer) (*invocation, error) {
 
 const programName = "mcp-bridge"
 
-// refuse reports a flag of these groups that was given to no purpose. format takes its name.
+// refuse returns an error if any flag of these groups was given. format takes the flag's name.
 func (c *invocation) refuse(format, hint string, groups ...[]cli.Flag) error {
 	for _, f := range slices.Concat(groups...) {
 		if name := f.Names()[0]; c.IsSet(name) {

@@ -74,7 +74,8 @@ func (o *connectOptions) run(stop, abort context.Context) error {
 	return o.runLocal(stop, abort)
 }
 
-// runLocal passes our signals on to the server: they come from its only client.
+// runLocal runs connect for a local server. It passes our signals on to the server, since they come
+// from its only client.
 func (o *connectOptions) runLocal(stop, abort context.Context) error {
 	passed := child.NewSignals()
 	o.target.command.Signals = passed
@@ -86,7 +87,8 @@ func (o *connectOptions) runLocal(stop, abort context.Context) error {
 	})
 }
 
-// offer opens the way to the server, for as long as serve talks to clients.
+// offer sets up the server and all that stands in front of it, and calls serve. It closes them when
+// serve returns.
 func (o *connectOptions) offer(abort context.Context, serve func(newClient func() *stdio.Client) error) error {
 	m, err := o.middle.open(o.process.watched)
 	if err != nil {
@@ -103,7 +105,7 @@ func (o *connectOptions) offer(abort context.Context, serve func(newClient func(
 		m.startWatching(abort, o.process.build, &o.target.launch, o.target.command)
 	}
 	keeping := keep.Options{Dial: end.dial, Log: m.log, OneClient: !shared}
-	if !shared { // there each copy sleeps for itself
+	if !shared { // under --shared, each copy applies --lazy itself
 		keeping.Records, keeping.Idle = o.records(m.log), o.sessionIdle
 	}
 	server, router := m.chain(guard.Listed{}, share.Options{

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// Here syscall.ECONNREFUSED and its like are numbers that Go made up, and that no call returns.
+// On Windows, syscall.ECONNREFUSED and its like are numbers that Go made up, and that no call returns.
 
 // errRefused is what a dial gets where nothing listens.
 const errRefused = windows.WSAECONNREFUSED

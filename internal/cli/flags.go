@@ -44,7 +44,7 @@ func flagsFirst(cmd *cli.Command, args []string) []string {
 			flags, args = append(flags, arg, args[1]), args[2:]
 		}
 	}
-	if cmd.Name == "serve" { // which takes only a command, so needs no "--" to tell it from a URL
+	if cmd.Name == "serve" { // serve takes only a command, so it needs no "--" to tell that from a URL
 		return slices.Concat(flags, args)
 	}
 	return slices.Concat(flags, []string{"--"}, words, args)

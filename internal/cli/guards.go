@@ -50,7 +50,8 @@ func globsFlag(globs *guard.Globs, name, usage string) cli.Flag {
 	add := func(pattern string) error {
 		parsed, err := glob.Parse(pattern)
 		switch {
-		// As one name a list matches nothing. That guards nothing, unless it is what is allowed.
+		// A list given as one pattern matches no tool, which would silently turn the guard off. Only
+		// --allow-tool fails safe, by allowing nothing.
 		case name != "allow-tool" && strings.ContainsAny(pattern, ",|"):
 			return usageError("--%s takes one pattern, and %q looks like several", name, pattern).
 				WithHint("repeat the flag for each; write ? for a comma or bar in a tool's name")

@@ -28,12 +28,12 @@ type launchOptions struct {
 	dir         string
 	grace       time.Duration
 	quoteStderr bool   // with --watch or --lazy, where a call is the first to learn that the server does not start
-	token       string // serve's, once it is known and if callers need it; no server gets it under any name
+	token       string // serve's token, once known and if callers need one; no server gets it under any name
 
-	ours   environment // the bridge's, with the variables of envFiles
+	ours   environment // the bridge's own environment, with the variables of envFiles
 	byName []string    // envNames, with their values
-	// keepsAll turns off the choosing of variables. A remote server inherits none, and the
-	// background of --shared was started with just those that its copy chose.
+	// keepsAll turns off the filtering of variables. It is set for a remote server, which inherits
+	// none, and in the background of --shared, whose copy has filtered them already.
 	keepsAll bool
 }
 
@@ -68,14 +68,14 @@ func (o *launchOptions) addVariable(variable string) error {
 	return nil
 }
 
-// read also adds the variables of --env-file to c.env.
+// read checks the flags, and adds the variables of --env-file to c.env.
 func (o *launchOptions) read(c *invocation) error {
-	servesOthers := c.IsSet("oauth-issuer") // who must not read the server's stderr
+	servesOthers := c.IsSet("oauth-issuer") // other people must not read the server's stderr
 	o.quoteStderr = c.IsSet("watch") || c.Bool("lazy") && !servesOthers
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
 	}
-	if c.env.get(shared.Variable) != "" { // by now a file may have changed, or have been a pipe
+	if c.env.get(shared.Variable) != "" { // the background reads no files: one may have changed since, or have been a pipe
 		o.ours, o.keepsAll = c.env, true
 		return nil
 	}
@@ -94,7 +94,7 @@ func (o *launchOptions) read(c *invocation) error {
 	return nil
 }
 
-// command returns how to run args. newPool adds what comes from the middle.
+// command returns how to run args. newPool fills in the log, the trace and the limits.
 func (o *launchOptions) command(args []string) child.Command {
 	return child.Command{
 		Args: args, Env: append(o.inherited(), o.env...), Dir: o.dir, Grace: o.grace,

@@ -52,8 +52,8 @@ func (o *connectOptions) records(log *slog.Logger) keep.Records {
 	return openRecords(server, log)
 }
 
-// recordsOfCopy returns nil without --lazy. A copy hears the server through the background's guards,
-// so its whole command line counts.
+// recordsOfCopy returns the records for a copy of --shared, or nil without --lazy. A copy gets the server's
+// answers through the background's guards, so its whole command line is part of the records' key.
 func (o *connectOptions) recordsOfCopy(entry shared.Entry, log *slog.Logger) keep.Records {
 	if !o.lazy {
 		return nil
@@ -78,13 +78,14 @@ func (o *serveOptions) records(command child.Command, log *slog.Logger) keep.Rec
 	return openRecords(server, log)
 }
 
-// recordSettings returns what decides the answers that a client gets, besides the server. Guards stand
-// in front of a record, so they are no part of it.
+// recordSettings returns the settings, other than the server's, that decide which answers a client
+// gets. Guards are left out, because they stand in front of a record.
 func (o *middleOptions) recordSettings(command string) []string {
 	return []string{currentVersion(), command, fmt.Sprint(o.translate, o.noTranslate, o.maxMessage)}
 }
 
-// describeCommand makes every path full, since a copy of --shared leaves its working folder.
+// describeCommand describes a local server for its records. It makes every path absolute, since a copy
+// of --shared leaves its working folder.
 func describeCommand(command child.Command, launch *launchOptions, process *processOptions, middle *middleOptions) records.Server {
 	command.Args, command.Dir = slices.Clone(command.Args), absolute(command.Dir)
 	masked := commandRecord(command.Args, command.Dir)
@@ -112,7 +113,8 @@ func describeCommand(command child.Command, launch *launchOptions, process *proc
 	return server
 }
 
-// comparedVariables leaves out those that only name a window, unless a flag or a config entry sets them.
+// comparedVariables returns the variables that are part of a record's key. It leaves out those that
+// only name a window, unless a flag or a config entry sets them.
 func (o *launchOptions) comparedVariables(command child.Command) []string {
 	entry := shared.Entry{Env: lastOfEachName(command.Env), Given: o.givenNames()}
 	inherited := o.inherited()
@@ -132,7 +134,7 @@ func commandStamps(command child.Command) map[string]string {
 			stamps[name] = fmt.Sprint(info.Size(), info.ModTime().UnixNano())
 		}
 	}
-	program, _ := command.Find() // one that has gone has no stamp, which is a change
+	program, _ := command.Find() // a program that has gone has no stamp, which counts as a change
 	add("the program", program)
 	for i, arg := range command.Args[1:] {
 		add(fmt.Sprint("argument ", i+1), environment{dir: command.Dir}.path(arg))
@@ -147,14 +149,16 @@ func fullPaths(paths []string) (full []string) {
 	return full
 }
 
-// dropRecords is for a change of sign-in, since another user may get other tools.
+// dropRecords deletes the server's records after a change of sign-in, since another user may get
+// other tools.
 func (o *remoteOptions) dropRecords(log *slog.Logger) {
 	if kept := openRecords(o.describe(), log); kept != nil {
 		kept.Drop()
 	}
 }
 
-// describe gives a server one identity under all sign-ins, so that logout finds each of its records.
+// describe describes a remote server for its records. Its identity is the same under all sign-ins, so
+// that logout finds each of its records.
 func (o *remoteOptions) describe() records.Server {
 	server := records.Server{Label: records.Label{URL: check.Redact(o.typedURL)}, Identity: []string{o.url.String()}}
 	if socket := o.network.Socket; socket != "" {

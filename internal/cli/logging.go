@@ -66,8 +66,8 @@ func (o *logOptions) loggerTo(out io.Writer, level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, options))
 }
 
-// prompt takes what a person has to read. That goes to stderr whatever the log's level and file,
-// but in its format.
+// prompt returns the writer for what a person has to read. That goes to stderr whatever the log's
+// level and file, but in the log's format.
 func (o *logOptions) prompt() io.Writer {
 	if o.json {
 		return slog.NewLogLogger(o.loggerTo(stderr, slog.LevelInfo).Handler(), slog.LevelInfo).Writer()

@@ -87,7 +87,7 @@ func (o *signInOptions) variablesForEntry() map[string]string {
 	return env
 }
 
-// name leaves out the URL's path, which may hold a key.
+// name returns the server's name for a message. It leaves out the URL's path, which may hold a key.
 func (o *accountOptions) name() string {
 	if profile := o.remote.signIn.Profile; profile != "" {
 		return fmt.Sprintf("%s (profile %q)", o.remote.url.Host, profile)

@@ -117,7 +117,8 @@ type middle struct {
 	watching *wait.Group
 }
 
-// open takes the paths of --watch. If there are any, startWatching must follow.
+// open opens the log, the guards and the trace. watched holds the paths of --watch; if there are any,
+// startWatching must follow.
 func (o *middleOptions) open(watched []string) (m *middle, err error) {
 	m = &middle{middleOptions: o, watching: wait.NewGroup(context.Background())}
 	m.log, err = o.logging.open()
@@ -145,7 +146,7 @@ func (m *middle) close() {
 	m.guards.Close()
 }
 
-// dialOptions returns those for one server, with a Load of its own.
+// dialOptions returns the options for one server, with a Load of its own.
 func (m *middle) dialOptions(abort context.Context, processes int) dialOptions {
 	return dialOptions{
 		log: m.log, trace: m.trace, maxMessage: m.maxMessage, load: bridge.NewLoad(m.maxMessage),

@@ -33,7 +33,8 @@ func noSuchCommand(first string) error {
 	return usageError("unknown command %q", first).WithHint("\"mcp-bridge --help\" lists the commands")
 }
 
-// explainUsageError rewords an error from the parsing of flags, which has only its text to go by.
+// explainUsageError rewords an error from the parsing of flags. Such an error has no type, so it is
+// recognised by its text.
 func explainUsageError(c *cli.Context, err error, _ bool) error {
 	text, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	name := withoutValue(text, "=: ")
@@ -42,7 +43,7 @@ func explainUsageError(c *cli.Context, err error, _ bool) error {
 		return usageError("%v", err).WithHint("a duration needs its unit, as in 30s or 5m, and a number has only digits")
 	case !unknown:
 		return usageError("%s", withoutValue(text, "=")).WithHint("\"%s --help\" shows how flags are written", c.Command.HelpName)
-	case name != text && strings.HasPrefix(name, "H"): // as curl takes it
+	case name != text && strings.HasPrefix(name, "H"): // "-HName: value", which curl accepts
 		return usageError("-H and its value are in one argument").WithHint("give them as two: -H 'Name: value'")
 	case name != text:
 		return usageError("--%s and its value are in one argument", name).WithHint("give them as two, or as --%s=VALUE", name)
@@ -76,7 +77,7 @@ func otherBridgesFlag(name, command string) string {
 	}[name]
 }
 
-// checkProgram refuses what people put in the place of a program.
+// checkProgram refuses the usual mistakes in the place of a program: a variable, a URL or a config file.
 func checkProgram(command, word string) error {
 	name, _, assigns := strings.Cut(word, "=")
 	switch {
@@ -91,14 +92,16 @@ func checkProgram(command, word string) error {
 	return nil
 }
 
-// endsInPort knows URL PORT, by which another bridge is told where to wait for the browser.
+// endsInPort recognises the arguments URL PORT, which is how another bridge is told where to wait for
+// the browser.
 func endsInPort(args []string) bool {
 	_, err := strconv.ParseUint(args[len(args)-1], 10, 16)
 	return len(args) == 2 && isAddress(args[0]) && err == nil
 }
 
-// refuseStdioClient tells a client that has started serve as its server, which would otherwise wait
-// for an answer in vain, and then calls fail. The returned function stops listening for one.
+// refuseStdioClient watches stdin for a client that has started serve as a stdio server, and would
+// wait for an answer in vain. It sends that client an error, and then calls fail. The returned
+// function stops watching.
 func refuseStdioClient(fail func(error)) (stop func()) {
 	info, err := os.Stdin.Stat()
 	if err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {

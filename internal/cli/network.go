@@ -18,7 +18,7 @@ import (
 
 const networkHeading = "Network"
 
-// networkOptions say how a company's network is crossed.
+// networkOptions are the flags for proxies, certificates and plain HTTP.
 type networkOptions struct {
 	httpout.NetworkConfig
 	proxy, caFile     string

@@ -17,11 +17,12 @@ import (
 	"mcp-bridge/internal/origin"
 )
 
-// This file lets call, check and connect into a serve of the same state folder with no flag.
+// This file lets call, check and connect reach a serve that has the same state folder, with no flag
+// for its token.
 //
-// Each serve publishes a token that only it takes, beside its address. No check that serve is alive
-// can rule out that it is killed just after, and that another program then takes its port. What that
-// program could get in that moment is the token of a dead process, and never the lasting one.
+// Each serve publishes its address, and a token that only that process accepts. The lasting token is
+// never sent this way: a serve may be killed just after we check that it is alive, and another program
+// may take its port. That program would get only the token of a dead process.
 
 // serveFolder holds the record of each serve, under the state folder.
 const serveFolder = "serve"
@@ -42,7 +43,7 @@ func (h *host) publish(listener net.Listener) net.Listener {
 }
 
 func publishIn(folder string, record running.Record) (claim *running.Claim, err error) {
-	for range 3 { // another serve that starts may take a new lock's file for one that was left behind
+	for range 3 { // another serve that is starting may sweep away our new lock file as a stale one
 		claim, err = running.NewClaim(filepath.Join(folder, rand.Text()))
 		if err == nil {
 			break
@@ -74,7 +75,7 @@ func (h *host) record(address net.Addr) running.Record {
 	return record
 }
 
-// absolute returns path as it is if the working folder is unknown.
+// absolute makes path absolute. It returns path as it is if the working folder is unknown.
 func absolute(path string) string {
 	if full, err := filepath.Abs(path); err == nil {
 		return full
@@ -82,7 +83,7 @@ func absolute(path string) string {
 	return path
 }
 
-// A publishedListener takes its record back before it frees its address.
+// A publishedListener removes its serve's record before it frees its address.
 type publishedListener struct {
 	net.Listener
 	release func()
@@ -93,7 +94,7 @@ func (l *publishedListener) Close() error {
 	return l.Listener.Close()
 }
 
-// newNetwork returns the way to the server. That is an *ownServe if the server may be one.
+// newNetwork returns the transport to the server. That is an *ownServe if the server may be a serve of ours.
 func (o *remoteOptions) newNetwork() http.RoundTripper {
 	connect := func() http.RoundTripper { return httpout.NewNetwork(o.url, o.network.NetworkConfig) }
 	home, err := stateHome()
@@ -118,7 +119,8 @@ type ownServe struct {
 	isOther bool        // some other program answers there, so there is no need to look
 }
 
-// A foundServe has connections of its own. An older one may lead to a program that had the port before it.
+// A foundServe is a serve that was found by its record. It has connections of its own, since an older
+// connection may lead to a program that had the port before it.
 type foundServe struct {
 	running.Record
 	network http.RoundTripper
@@ -139,7 +141,7 @@ func (o *ownServe) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !refused || req.Body != nil && req.GetBody == nil {
 		return resp, err
 	}
-	serve := o.find() // which may have started just now
+	serve := o.find() // a serve may have started just now
 	if serve == nil {
 		return resp, nil
 	}

@@ -15,7 +15,8 @@ import (
 	"mcp-bridge/internal/secret"
 )
 
-// tokensKept is how many of the latest tokens are masked. A refusal quotes that of its own request.
+// tokensKept is how many of the latest tokens are masked. A few are enough, since a refusal quotes the
+// token of its own request.
 const tokensKept = 8
 
 // sentKeys are the credentials that this process gives to its remote server. A server may quote one
@@ -28,7 +29,8 @@ type keyList struct {
 	tokens []string // Authorization headers, the latest last
 }
 
-// watch records the keys of a command line. It returns network, recording the token of each request.
+// watch records the keys in the URL and the headers. It returns network, wrapped to record the token
+// of each request.
 func (k *keyList) watch(network http.RoundTripper, address *url.URL, header http.Header) http.RoundTripper {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -59,7 +61,8 @@ func (k *keyList) addToken(token string) {
 	}
 }
 
-// words returns the keys, also as an error spells them once it has quoted the server's text.
+// words returns the keys, both as they are and as they appear in an error that quotes the server's
+// text with %q.
 func (k *keyList) words() secret.Words {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -79,8 +82,8 @@ func (k *keyList) maskCause(_ []string, attr slog.Attr) slog.Attr {
 	return slog.String(attr.Key, k.words().Mask(attr.Value.String()))
 }
 
-// maskFailures returns dial, with the keys masked in errors and in the results of tools that failed.
-// It is for the commands that print a response.
+// maskFailures wraps dial to mask the keys in errors, and in the results of tools that failed. It is
+// for the commands that print a response.
 func (k *keyList) maskFailures(dial bridge.Dial) bridge.Dial {
 	return func(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
 		conn, err := dial(ctx, unsolicited)
@@ -99,7 +102,7 @@ type maskedPeer struct {
 func (p maskedPeer) Call(ctx context.Context, req framing.Message, caller bridge.Caller) (framing.Message, error) {
 	resp, err := p.Peer.Call(ctx, req, caller)
 	failed := resp.IsError() || resp.Get("isError") == "true"
-	if err != nil || !failed || resp.Code() == framing.CodeUnsupportedVersion { // whose revisions the bridge has yet to read
+	if err != nil || !failed || resp.Code() == framing.CodeUnsupportedVersion { // the bridge has yet to read the revisions in that error
 		return resp, err
 	}
 	words := p.keys.words()
@@ -113,7 +116,8 @@ func (p maskedPeer) Call(ctx context.Context, req framing.Message, caller bridge
 
 var jsonString = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"`) })
 
-// maskStrings leaves the rest of the JSON valid, though a header's value may be a word such as true.
+// maskStrings masks words only inside the strings of j. The JSON so stays valid, even if a header's
+// value is a word such as true.
 func maskStrings(j framing.JSON, words secret.Words) framing.JSON {
 	return framing.JSON(jsonString().ReplaceAllStringFunc(string(j), func(literal string) string {
 		text := framing.JSON(literal).Text()

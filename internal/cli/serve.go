@@ -136,12 +136,12 @@ func (o *serveOptions) run(stop, abort context.Context) error {
 	return h.run(running, fail, listener, h.trace.Handler(&o.access.gate))
 }
 
-// launch starts the command's first process. Under --watch its failure is no reason to stop, and
-// under --lazy it is not wanted yet, so the command is only looked for.
+// launch starts the command's first process. Under --watch a failed start must not stop serve, and
+// under --lazy no process is wanted yet, so there it only checks that the program exists.
 func (h *host) launch(failed func(error)) (err error) {
 	switch {
 	case len(h.options.args) == 0:
-	case h.options.process.build != "": // which may be what makes the program
+	case h.options.process.build != "": // the build may be what creates the program
 	case h.code != nil || h.options.lazy:
 		_, err = h.options.launch.command(h.options.args).Find()
 	default:
@@ -235,7 +235,7 @@ func (h *host) run(running context.Context, fail func(error), listener net.Liste
 	endCalls(bridge.ErrShutdown)
 	h.each((*endpoint).Close)
 	shutDown(server, time.Second)
-	_ = server.Close() // of clients that do not read
+	_ = server.Close() // this drops the connections of clients that do not read
 	if cause := context.Cause(running); !errors.Is(cause, context.Canceled) {
 		return cause
 	}
@@ -245,7 +245,7 @@ func (h *host) run(running context.Context, fail func(error), listener net.Liste
 func shutDown(server *http.Server, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	_ = server.Shutdown(ctx) // what is still open then is dealt with next
+	_ = server.Shutdown(ctx) // the caller deals with what is still open
 }
 
 func (h *host) each(do func(*endpoint)) {

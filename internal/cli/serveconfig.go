@@ -49,7 +49,8 @@ func (h *host) addConfig(path string) error {
 	return framing.Failf("%s has no stdio server to offer", path).WithHint("%s", hint)
 }
 
-// addEntry offers a broken entry too, so that its callers learn what is wrong.
+// addEntry offers one entry of the file. It offers a broken entry too, so that its callers learn what
+// is wrong.
 func (h *host) addEntry(name string, launch clientconfig.Launch) {
 	if len(launch.Allow)+len(launch.Deny) > 0 {
 		h.log.Info("the file limits this server's tools, as --allow-tool and --deny-tool would", "server", name)

@@ -42,7 +42,7 @@ func (o *connectOptions) runShared(stop, abort context.Context) error {
 	return o.runBackground(stop, abort, background)
 }
 
-// sharedPaths returns those for [shared.Entry]: all that the working folder could decide.
+// sharedPaths returns the Paths of [shared.Entry]: every path whose meaning depends on the working folder.
 func (o *connectOptions) sharedPaths() (paths []string) {
 	if o.target.launch.dir == "" {
 		return nil
@@ -58,8 +58,9 @@ func (o *connectOptions) sharedPaths() (paths []string) {
 	return paths
 }
 
-// runCopy leaves guards, timeouts, translation, the trace and the watch to the background, so that
-// each happens once. Its own router only reconnects, and tells the client of lost state.
+// runCopy runs connect --shared as a client's copy. It leaves guards, timeouts, translation, the trace
+// and the watch to the background, so that each happens once. Its own router only reconnects, and
+// tells the client of lost state.
 func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error {
 	home, err := stateHome()
 	if err != nil {
@@ -84,7 +85,7 @@ func (o *connectOptions) runCopy(stop context.Context, entry shared.Entry) error
 
 func (o *connectOptions) runBackground(stop, abort context.Context, background *shared.Background) error {
 	stderr = logqueue.New(background)
-	queues = slices.Insert(queues, 0, stderr) // it may write to the old one
+	queues = slices.Insert(queues, 0, stderr) // flushed first, since it may write to the old queue
 	o.target.command.Stderr, o.target.command.Stray, o.target.command.QuoteStderr = background, stderr, true
 	o.process.maxRequest = math.MaxInt / 2 // each copy has applied the limit
 	return o.offer(abort, func(newClient func() *stdio.Client) error {

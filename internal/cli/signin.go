@@ -24,7 +24,7 @@ const (
 type signInOptions struct {
 	oauth.Config
 	noOAuth   bool
-	fromShell map[string]string // the client's variables that no flag or file gave, fit to print
+	fromShell map[string]string // the OAuth client's variables that came from the shell, fit to print
 }
 
 func (o *signInOptions) flags() []cli.Flag {
@@ -84,7 +84,8 @@ func (o *signInOptions) ownCredentials() string {
 	return ""
 }
 
-// insteadOfOAuth is ownCredentials, or else the token command.
+// insteadOfOAuth names what takes the place of OAuth, if anything does: ownCredentials, or else
+// --token-command.
 func (o *signInOptions) insteadOfOAuth(c *invocation) string {
 	if c.IsSet("token-command") {
 		return cmp.Or(o.ownCredentials(), "--token-command")

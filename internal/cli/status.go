@@ -95,7 +95,8 @@ func listSignIns(home string) []status.SignIn {
 	return signIns
 }
 
-// maskFlags leaves a client's id whole. It looks like a key, but is none, and logout needs it.
+// maskFlags masks what may be a secret in the flags of a sign-in. A client id stays: it looks like a
+// key but is not one, and logout needs it.
 func maskFlags(flags string) string {
 	words := strings.Split(flags, " ")
 	for i, word := range words {

@@ -10,7 +10,7 @@ import (
 var (
 	// stderr takes all that the bridge itself writes there, so that a client that does not read it
 	// holds up no call and no exit. Only a child gets os.Stderr.
-	stderr = logqueue.New(patientFile{os.Stderr})
+	stderr = logqueue.New(blockingFile{os.Stderr})
 
 	// queues are flushed before the exit.
 	queues = []*logqueue.Queue{stderr}

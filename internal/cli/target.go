@@ -38,7 +38,8 @@ func namesTarget(args []string) bool {
 
 func namesCommand(args []string) bool { return len(args) > 1 && args[0] == "--" && !isAddress(args[1]) }
 
-// isAddress is false for a word such as DB=postgres://…, which only holds one.
+// isAddress reports whether arg is a URL or unix:PATH. A word such as DB=postgres://… only contains a
+// URL, and does not count.
 func isAddress(arg string) bool {
 	scheme, _, isURL := strings.Cut(arg, "://")
 	return isURL && !strings.Contains(scheme, "=") || strings.HasPrefix(arg, "unix:")
@@ -53,7 +54,7 @@ func (t *target) read(c *invocation, args []string) error {
 	}
 	needless := c.refuse("--%s does not apply to a server that is already running", leaveOut, new(launchOptions).commandFlags(), new(processOptions).flags(c.name))
 	t.launch.keepsAll = true
-	if err := t.launch.read(c); err != nil { // which reads the files that a header may need
+	if err := t.launch.read(c); err != nil { // this reads each --env-file, which a header may need
 		return cmp.Or(needless, err)
 	}
 	if len(args) == 1 && strings.HasPrefix(args[0], "unix:") {
@@ -62,7 +63,7 @@ func (t *target) read(c *invocation, args []string) error {
 	return cmp.Or(t.remote.read(c, args), needless)
 }
 
-// dialOptions is what the way to a target needs from the command that uses it.
+// dialOptions are what opening a target needs from the command that uses it.
 type dialOptions struct {
 	log        *slog.Logger
 	maxMessage int
@@ -76,7 +77,7 @@ type dialOptions struct {
 	toolDropped func(cause error)                         // optional; as in [httpout.Config]
 }
 
-// A serverEnd is the way to a target. It must be closed.
+// A serverEnd is an open target, ready to be dialled. It must be closed.
 type serverEnd struct {
 	dial       bridge.Dial
 	stopLogins func() // ends any login under way, and refuses new ones; stored tokens still work
@@ -87,7 +88,7 @@ type serverEnd struct {
 	account *oauth.Transport // nil for a command, and if the flags take the place of signing in
 }
 
-// open starts and sends nothing: the first dial does.
+// open prepares the target. Nothing is started or sent until the first dial.
 func (t *target) open(with dialOptions) *serverEnd {
 	if t.isRemote() {
 		return t.remote.open(with)

@@ -84,7 +84,8 @@ func serveToken() (string, error) {
 	return stored.Token, nil
 }
 
-// createToken takes a lock, so that copies which start together agree on one token.
+// createToken writes a new token file, unless another process just has. It takes a lock, so that
+// processes which start together agree on one token.
 func createToken(path string) ([]byte, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err

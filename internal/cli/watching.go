@@ -36,5 +36,5 @@ func (m *middle) startWatching(abort context.Context, script string, launch *lau
 		command.Stderr, command.Log, command.Abort = stderr, m.log, abort
 		build = func(ctx context.Context) error { return command.RunScript(ctx, script) }
 	}
-	_ = m.watching.Go(func() { m.watcher.Run(m.watching, build, servers) }) // which fails only once m is closed
+	_ = m.watching.Go(func() { m.watcher.Run(m.watching, build, servers) }) // Go fails only once m is closed
 }
