@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// dropBytecode removes what Python has cached of a source file. Python takes that for current if the
+// dropBytecode removes Python's cached bytecode for a source file. Python trusts the cache if the
 // source has the same size and the same time in whole seconds, so it would miss a quick second save.
 func dropBytecode(source string) {
 	module, isPython := strings.CutSuffix(filepath.Base(source), ".py")
@@ -17,7 +17,7 @@ func dropBytecode(source string) {
 	entries, _ := os.ReadDir(cache)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), module+".") && strings.HasSuffix(entry.Name(), ".pyc") {
-			_ = os.Remove(filepath.Join(cache, entry.Name())) // if we may not, Python could not have written it
+			_ = os.Remove(filepath.Join(cache, entry.Name())) // if we may not remove it, Python could not have written it either
 		}
 	}
 }

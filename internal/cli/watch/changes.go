@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	settling    = 60 * time.Millisecond // of quiet after which a save is complete
-	maxSettling = time.Second           // for files that stay empty, or never come to rest
+	settleTime    = 60 * time.Millisecond // a save is complete once the files have been unchanged for this long
+	maxSettleTime = time.Second           // the longest wait, for files that stay empty or keep changing
 
-	// A build may remove its output long before it writes that anew.
+	// longestBuild is how long removed code is remembered. A build may remove its output long before
+	// it writes that anew.
 	longestBuild    = 10 * time.Minute
 	maxRemovedBytes = 4 << 20
 )
@@ -35,16 +36,17 @@ func (h *history) update(walk func(before snapshot) snapshot) []string {
 	if maps.Equal(last, files) { // as at nearly every look
 		return h.loops.rested()
 	}
-	deadline := time.Now().Add(maxSettling)
+	deadline := time.Now().Add(maxSettleTime)
 	for h.isBeingSaved(last, files) && time.Now().Before(deadline) {
-		time.Sleep(settling)
+		time.Sleep(settleTime)
 		last, files = files, walk(files)
 	}
 	return h.edits(files)
 }
 
-// isBeingSaved reports whether a file has changed between two walks, or has been made or emptied since
-// the last look and holds nothing yet. A busy disk or a shell's ">" leaves it so for a while.
+// isBeingSaved reports whether a save may still be under way: a file has changed between two walks, or
+// has been made or emptied since the last look and is still empty. A busy disk or a shell's ">" leaves
+// a file empty for a while.
 func (h *history) isBeingSaved(last, files snapshot) bool {
 	for _, path := range slices.Concat(changedPaths(last, files), h.unfilledPaths(files)) {
 		if !h.loops.suspects(h.describe(path, files[path])) {
@@ -77,7 +79,7 @@ func changedPaths(before, after snapshot) (paths []string) {
 	return paths
 }
 
-// edits moves on to files, and returns the paths whose changes call for a restart.
+// edits makes files the current snapshot, and returns the paths whose changes call for a restart.
 func (h *history) edits(files snapshot) []string {
 	var changes []change
 	for _, path := range changedPaths(h.files, files) {

@@ -17,7 +17,7 @@ const (
 
 var digestSeed = maphash.MakeSeed()
 
-// A role says how the command line names a file. Of two, the greater counts.
+// A role says how the command line names a file. If a file has two roles, the greater counts.
 type role int8
 
 const (
@@ -27,7 +27,7 @@ const (
 	watchedFile      // it has a --watch of its own, so each change counts
 )
 
-// A file is what one was like at a walk. It is immutable, and nil if there was no such file.
+// A file is the state of one file at a walk. It is immutable, and nil if there was no such file.
 type file struct {
 	info        fs.FileInfo
 	digest      uint64 // of its content; 0 if that was not read
@@ -52,8 +52,8 @@ func readFile(path string, info fs.FileInfo) *file {
 	return f
 }
 
-// clockStep returns how long the file system that gave this time may go on giving it. FAT counts in
-// steps of 2 s, and others follow the kernel's tick.
+// clockStep returns how long the file system may go on giving this same modification time to new
+// writes. FAT counts in steps of 2 s, and others follow the kernel's tick.
 func clockStep(modified time.Time) time.Duration {
 	if modified.Nanosecond() == 0 {
 		return 3 * time.Second

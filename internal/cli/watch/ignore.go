@@ -37,7 +37,8 @@ func isHandWritten(path string, head []byte) bool {
 	return slices.Contains(sourceFiles, filepath.Ext(path)) && !strings.Contains(strings.ToLower(string(head)), "generated")
 }
 
-// belongsTo reports whether path is own, its lock, or its copy for one server, as in pins.NAME.json.
+// belongsTo reports whether path is the bridge's own file own, that file's lock, or its copy for one
+// server, as in pins.NAME.json.
 func belongsTo(path, own string) bool {
 	extension := filepath.Ext(own)
 	isCopy := filepath.Ext(path) == extension && strings.HasPrefix(path, strings.TrimSuffix(own, extension)+".")
@@ -53,8 +54,8 @@ type rules struct {
 
 func newRules(top string) rules { return rules{top: top, patterns: gitignore.New("")} }
 
-// rulesAbove returns the rules that root inherits from the folders of its repository. If they ignore
-// all that is in it, as in "--watch dist", the user has overruled them.
+// rulesAbove returns the rules that root inherits from the folders above it in its repository. If those
+// ignore everything in root, as in "--watch dist", the user has overruled them, and they are dropped.
 func rulesAbove(root string) rules {
 	var above []string
 	for folder := root; !exists(filepath.Join(folder, ".git")); {
@@ -97,7 +98,8 @@ func (r rules) matchFolder(path string) bool {
 	return r.patterns != nil && r.patterns.MatchPath(r.relative(path), true)
 }
 
-// matchFile is false for a .env file, which git ignores for its secrets, and a server reads at its start.
+// matchFile reports whether the rules ignore a file. A .env file is never ignored: git ignores it for
+// its secrets, but a server reads it at its start.
 func (r rules) matchFile(path string) bool {
 	return r.patterns != nil && !strings.HasPrefix(filepath.Base(path), ".env") && r.patterns.MatchPath(r.relative(path), false)
 }

@@ -8,19 +8,21 @@ import (
 )
 
 const (
-	// echo is how soon after a restart, or after its own last change, a file may be the server's doing.
-	echo = 5 * time.Second
+	// loopWindow is how soon after a restart, or after the file's own last change, a change may be the
+	// server's doing.
+	loopWindow = 5 * time.Second
 
-	// These say how many restarts in a row such a file causes at once. Source code is saved
-	// again and again by autosave and by agents, and is seldom a server's to write.
+	// These say how many restarts in a row such a file may cause without delay. Source code gets more,
+	// because autosave and agents save it again and again, and a server seldom writes it.
 	maxStreak       = 3
 	maxSourceStreak = 300
 
-	// trials is how many more it causes, each once the file has rested.
+	// trials is how many more restarts the file may cause after that, each only once it has been
+	// unchanged for loopWindow.
 	trials = 2
 )
 
-// A change is to one file.
+// A change describes what happened to one file between two looks.
 type change struct {
 	path       string
 	cameOrWent bool
@@ -37,10 +39,11 @@ func (c change) key() change {
 	return change{path: c.path, byHand: c.byHand}
 }
 
-// loops keeps a server that writes into its own folder from restarting for ever. No system says
-// who wrote a file, so it goes by a file that changes again after each restart. Such a file's
-// restart is first put off until it rests. That ends a person's run of saves, with the last one
-// in effect. A timer never rests, and what a server writes at its start comes back after each trial.
+// loops keeps a server that writes into its own folder from restarting for ever. No system says who
+// wrote a file, so loops looks for a file that changes again after each restart. The restart for such
+// a file is first put off until the file rests. If a person was saving it, that restart applies the
+// last save. A file that a timer writes never rests, and one that the server writes at its start
+// changes again after each trial, so both end up ignored.
 type loops struct {
 	log       *slog.Logger
 	restarted time.Time
@@ -51,18 +54,18 @@ func newLoops(log *slog.Logger) loops {
 	return loops{log: log, restarted: time.Now(), streaks: map[change]*streak{}}
 }
 
-// A streak is a file's changes, each of which may have come of the restart before.
+// A streak is a run of changes to one file, each of which may have been caused by the restart before it.
 type streak struct {
-	excess int           // the restarts that it has asked for, less those that it may have at once
+	excess int           // the restarts that it has asked for, less those that it may cause without delay
 	path   string        // of the last change
-	last   time.Time     // its time
-	period time.Duration // the last pause that was longer than echo
+	last   time.Time     // the time of the last change
+	period time.Duration // the last pause that was longer than loopWindow
 }
 
 // suspects reports whether changes like c are put off or ignored, and so should delay no call.
 func (l *loops) suspects(c change) bool {
 	s := l.streaks[c.key()]
-	return !c.named && s != nil && s.excess > 0 && time.Since(s.last) < echo
+	return !c.named && s != nil && s.excess > 0 && time.Since(s.last) < loopWindow
 }
 
 // edits takes the changes of one look, and returns the paths that are a reason to restart now.
@@ -78,7 +81,7 @@ func (l *loops) edits(changes []change) []string {
 		}
 	}
 	if len(paths) > 0 {
-		return paths // what changed along with them, such as a source map, is no sign of a loop
+		return paths // files that changed along with these, such as a source map, are no sign of a loop
 	}
 	for _, c := range changes {
 		if !c.byHand && l.counts(c) {
@@ -100,10 +103,10 @@ func (l *loops) counts(c change) bool {
 	switch {
 	case s.excess <= 0:
 	case s.excess <= trials:
-		l.log.Info("this keeps changing, so the restart waits until it has rested for "+echo.String(), "path", c.path)
+		l.log.Info("this keeps changing, so the restart waits until it has rested for "+loopWindow.String(), "path", c.path)
 	case s.excess == trials+1:
 		l.log.Warn("this changes after every restart, so it is taken for the server's own, and ignored while that goes on",
-			"path", c.path, "hint", "if you are editing it, save it again after "+echo.String()+", or name it with a --watch of its own")
+			"path", c.path, "hint", "if you are editing it, save it again after "+loopWindow.String()+", or name it with a --watch of its own")
 	}
 	return s.excess <= 0
 }
@@ -116,10 +119,10 @@ func (l *loops) streakOf(c change) *streak {
 	}
 	pause := min(time.Since(s.last), time.Since(l.restarted))
 	isRegular := (pause - s.period).Abs() < pause/10 // as a slow timer is, or a slow build
-	if s.last.IsZero() || pause >= echo && !isRegular {
+	if s.last.IsZero() || pause >= loopWindow && !isRegular {
 		*s = streak{excess: firstExcess(c, s)}
 	}
-	if pause >= echo {
+	if pause >= loopWindow {
 		s.period = pause
 	}
 	l.streaks[c.key()] = s
@@ -130,17 +133,18 @@ func firstExcess(c change, before *streak) int {
 	switch {
 	case c.byHand:
 		return -maxSourceStreak
-	case before.excess > trials: // it was the server's, and one trial will show whether it still is
+	case before.excess > trials: // the file was the server's, and one trial will show whether it still is
 		return trials - 1
 	}
 	return -maxStreak
 }
 
-// noteRestart also ends the streak of each file that the last server had the time to write, and did not.
+// noteRestart records a restart. It also ends the streak of each file that the last server had the
+// time to write, and did not.
 func (l *loops) noteRestart() {
 	ran := time.Since(l.restarted)
 	maps.DeleteFunc(l.streaks, func(_ change, s *streak) bool {
-		return s.last.Before(l.restarted) && ran >= echo && (s.excess <= 0 || ran > s.period)
+		return s.last.Before(l.restarted) && ran >= loopWindow && (s.excess <= 0 || ran > s.period)
 	})
 	l.restarted = time.Now()
 }
@@ -149,7 +153,7 @@ func (l *loops) noteRestart() {
 func (l *loops) rested() (paths []string) {
 	for _, s := range l.streaks {
 		putOff := s.excess > 0 && s.excess <= trials && s.last.After(l.restarted)
-		if putOff && time.Since(s.last) >= echo {
+		if putOff && time.Since(s.last) >= loopWindow {
 			paths = append(paths, s.path)
 		}
 	}

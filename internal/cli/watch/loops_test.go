@@ -65,7 +65,7 @@ func TestAPersonsLastSaveTakesEffect(t *testing.T) {
 	for saves := range time.Duration(8) {
 		for _, pause := range []time.Duration{300 * time.Millisecond, time.Second, 4 * time.Second} {
 			writes := func(d, _ time.Duration) bool { return d%pause == 0 && d <= (saves+1)*pause }
-			if h := play(t, change{path: "prompt.md"}, writes); h.lastIsLost || h.warned || h.slowest > echo {
+			if h := play(t, change{path: "prompt.md"}, writes); h.lastIsLost || h.warned || h.slowest > loopWindow {
 				t.Errorf("%d saves, one each %v: %+v", saves+1, pause, h)
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"mcp-bridge/bridge/child"
 )
 
-// Stamp returns a digest of the names, sizes and times of the files that a Watcher would look at. It is
-// the same in any process, so it shows an edit that was made while none ran. servers is empty with a build.
+// Stamp returns a digest of the names, sizes and times of the files that a Watcher would look at. It is the
+// same in any process, so it shows an edit that was made while no bridge ran. With --build, pass no servers.
 func Stamp(config Config, servers ...child.Command) string {
 	t := newTree(config)
 	t.serve(servers)

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	slowWalk      = 50 * time.Millisecond // is worth a warning, since it delays each call
-	maxBadEntries = 100                   // after which the rest of a folder is skipped
+	slowWalk      = 50 * time.Millisecond // a walk this slow is worth a warning, since it delays each call
+	maxBadEntries = 100                   // after this many bad entries, the rest of a folder is skipped
 
 	separator = string(filepath.Separator)
 )
@@ -47,7 +47,8 @@ func newTree(config Config) tree {
 	return t
 }
 
-// serve notes what the servers run. That counts even if git ignores it, as it does a build's output.
+// serve notes the files that the servers' command lines name. Those are watched even if git ignores
+// them, as it does a build's output.
 func (t *tree) serve(servers []child.Command) {
 	for _, server := range servers {
 		for i, word := range server.Args {
@@ -88,7 +89,7 @@ func (t *tree) walk(before snapshot) snapshot {
 	return w.files
 }
 
-// walkTime is the shorter of the last two, so that one stall of the machine does not count.
+// walkTime returns the shorter time of the last two walks, so that one stall of the machine does not count.
 func (t *tree) walkTime() time.Duration { return min(t.times[0], t.times[1]) }
 
 func (t *tree) warnIfSlow(roots []string, files snapshot) {
@@ -115,7 +116,7 @@ func largestFolder(roots []string, files snapshot) string {
 
 // resolve returns a full path with no links in it, also for a file that is yet to be made.
 func resolve(path string) string {
-	path, _ = filepath.Abs(path) // which fails only with no working directory
+	path, _ = filepath.Abs(path) // Abs fails only with no working directory
 	if real, err := filepath.EvalSymlinks(path); err == nil {
 		return real
 	}
@@ -198,7 +199,7 @@ func list(path string) (entries []fs.FileInfo) {
 	}
 	defer folder.Close()
 	for range maxBadEntries {
-		more, err := folder.Readdir(-1) // which stops at a bad entry, such as a dead mount, and then goes on
+		more, err := folder.Readdir(-1) // Readdir stops at a bad entry, such as a dead mount; the next call goes on
 		entries = append(entries, more...)
 		if err == nil {
 			break

@@ -1,7 +1,7 @@
 // Package watch tells when a person has changed a server's files, and builds them.
 //
-// It asks the system for no events. It compares the files with how they were, whenever someone needs
-// to know, so a call cannot overtake the news of a save.
+// It uses no file system events. It compares the files with how they were whenever someone needs to
+// know, so a call that follows a save always sees that save.
 //
 // Start with [Watcher.Look] and [Watcher.Version]. walk.go takes a snapshot of the files, ignore.go says
 // which of them count, changes.go compares two snapshots, and loops.go finds those that the server writes.
@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// Between two looks that nobody asked for, a Watcher rests for restPerWalk times as long as a walk
-	// takes, and at least for shortestRest.
+	// Between two background looks, a Watcher rests for restPerWalk times as long as a walk takes, and
+	// at least for shortestRest.
 	restPerWalk  = 120
 	shortestRest = 200 * time.Millisecond
 )
@@ -183,13 +183,15 @@ func (w *Watcher) release(ctx context.Context, v *version) (released bool) {
 	return true
 }
 
-// lookUntilEnded finds the changes that no call does, so that a build's error shows at once.
+// lookUntilEnded looks for changes in the background until v ends. A save then starts a build without
+// waiting for a call, so that the build's error shows at once.
 func (w *Watcher) lookUntilEnded(ctx context.Context, v *version) {
 	ctx, release := wait.Either(ctx, v)
 	defer release()
 	start := time.Now()
 	for {
-		// A new server's own writes have to be seen soon to be taken for such, also in a large tree.
+		// Look more often just after a start, even in a large tree: a change counts as the server's
+		// own write only if it is seen soon.
 		rest := min(restPerWalk*w.walkTime(), time.Since(start))
 		if wait.Sleep(ctx, max(rest, shortestRest)) != nil {
 			return
