@@ -23,8 +23,9 @@ type Request struct {
 
 // A Client makes one Request.
 //
-// It speaks the legacy era, in which a legacy server needs no probe, and leaves a modern server to
-// the translator in front of it. What it prints is taken from behind that translator.
+// It speaks the legacy era, so that a legacy server needs no probe. A modern server is reached through
+// a translator, but what the Client prints is the server's own response, taken before the translator
+// changes it.
 type Client struct {
 	Version string // ours
 	Output  *Output
@@ -33,7 +34,7 @@ type Client struct {
 	verbatim sync.Map // method to framing.Message: the server's own last response
 }
 
-// Watch returns dial, for the translator to use.
+// Watch wraps dial so that c sees the server's own responses, before any translation.
 func (c *Client) Watch(dial bridge.Dial) bridge.Dial {
 	return func(ctx context.Context, unsolicited bridge.Caller) (bridge.Conn, error) {
 		conn, err := dial(ctx, unsolicited)
@@ -60,7 +61,7 @@ func (p watchedPeer) Call(ctx context.Context, req framing.Message, caller bridg
 // Run makes the request, and prints its result. server must dial through Watch.
 func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) error {
 	info := framing.Object("name", `"mcp-bridge"`, "version", framing.Quote(c.Version))
-	if r.Method == framing.Discover { // which has no place in a session
+	if r.Method == framing.Discover { // server/discover is modern, so it is sent outside a session
 		return c.Output.response(c.send(ctx, server.Modern, framing.NewDiscover(info, "{}")))
 	}
 	c.conn = server.Legacy(ctx, c.Output)
@@ -90,7 +91,7 @@ func (c *Client) Run(ctx context.Context, server bridge.Server, r Request) error
 	return c.Output.print(describeTools(tools))
 }
 
-// askForLogs is needed because many servers, and all modern ones, send no log messages unasked.
+// askForLogs sets the log level, because many servers, and all modern ones, send no log messages unasked.
 func (c *Client) askForLogs(ctx context.Context, hello framing.Message) {
 	if hello.Get("capabilities", "logging").IsSet() {
 		_, _ = c.conn.Call(ctx, framing.NewRequest(framing.SetLevel, `{"level":"debug"}`), c.Output) // the call can do without them
@@ -128,7 +129,7 @@ func (c *Client) callTool(ctx context.Context, r Request) error {
 	return c.callOnce(ctx, framing.CallTool, framing.Object("name", framing.Quote(r.Tool), "arguments", arguments))
 }
 
-// callMethod sends values as strings, which is what MCP's own params are.
+// callMethod sends the request of --method. Values are sent as strings, as MCP's own params are.
 func (c *Client) callMethod(ctx context.Context, r Request) error {
 	params, err := r.merge(func(_, text string) (framing.JSON, error) { return framing.Quote(text), nil })
 	if err != nil {
@@ -138,7 +139,7 @@ func (c *Client) callMethod(ctx context.Context, r Request) error {
 	if !isList || params != "{}" {
 		return c.callOnce(ctx, r.Method, params)
 	}
-	var failure error // as Output words it
+	var failure error // the error as Output reports it
 	_, err = framing.Catalogue(kind).ListAll(framing.Message{}, func(list framing.Message) (framing.Message, error) {
 		page, err := c.send(ctx, c.conn, list)
 		failure = c.Output.response(page, err)
@@ -147,7 +148,8 @@ func (c *Client) callMethod(ctx context.Context, r Request) error {
 	return cmp.Or(failure, err)
 }
 
-// callOnce asks for progress even where none is shown, since it holds off the timeout.
+// callOnce sends one request and prints its response. It asks for progress even where none is shown,
+// since progress holds off the timeout.
 func (c *Client) callOnce(ctx context.Context, method string, params framing.JSON) error {
 	req := framing.NewRequest(method, params)
 	err := c.Output.response(c.send(ctx, c.conn, req.WithMeta(framing.MetaProgress, req.Meta(framing.MetaProgress).Or("1"))))

@@ -54,7 +54,7 @@ func NewAnswers(pairs []string) *Answers {
 	return &Answers{values: values, unused: maps.Clone(values)}
 }
 
-// fill gives a field with no value its default.
+// fill fills in a form from the values of --answer. A field with no value gets its default.
 func (a *Answers) fill(_ context.Context, f form) (framing.JSON, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -62,7 +62,7 @@ func (a *Answers) fill(_ context.Context, f form) (framing.JSON, error) {
 	if a.forms > maxForms {
 		return "", fmt.Errorf("the server still asked after %d forms", maxForms)
 	}
-	if len(f.names) == 0 { // it only asks for consent, which any --answer gives
+	if len(f.names) == 0 { // a form with no fields only asks for consent, which any --answer gives
 		clear(a.unused)
 	} else if !slices.ContainsFunc(f.names, a.has) {
 		return "", f.explain(errors.New("no --answer is for the server's form"))

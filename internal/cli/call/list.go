@@ -10,7 +10,8 @@ import (
 	"mcp-bridge/internal/terminal"
 )
 
-// describeTools is the list for a person. No text of the server's can start a line of it.
+// describeTools formats the list of tools for a person. Line breaks in the server's text are escaped
+// or joined, so that it cannot fake a line of the list.
 func describeTools(tools []framing.JSON) string {
 	var entries []string
 	for _, tool := range tools {

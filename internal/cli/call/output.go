@@ -100,7 +100,8 @@ func (o *Output) print(text string) error {
 	return err
 }
 
-// indented keeps the lines of a server's text, but none after the first can pass for the bridge's own.
+// indented escapes a server's text and indents each line after the first, so that none can pass for
+// the bridge's own.
 func indented(text string) string { return strings.Join(escapedLines(text), "\n  ") }
 
 func escapedLines(text string) []string {

@@ -18,7 +18,7 @@ import (
 type Person struct {
 	keyboard *bufio.Reader
 	screen   io.Writer
-	reading  singleflight.Group // nothing can end a read, so the next prompt takes over one that was given up
+	reading  singleflight.Group // a read cannot be interrupted, so the next prompt takes over an abandoned one
 }
 
 // NewPerson takes the two ends of a terminal.
@@ -26,7 +26,7 @@ func NewPerson(keyboard io.Reader, screen io.Writer) *Person {
 	return &Person{keyboard: bufio.NewReader(keyboard), screen: screen}
 }
 
-// fill cancels the form at the end of input.
+// fill asks the person for each field. The end of input cancels the form.
 func (p *Person) fill(ctx context.Context, f form) (framing.JSON, error) {
 	reply, err := p.converse(ctx, f)
 	if err != nil {

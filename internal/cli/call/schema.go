@@ -18,7 +18,7 @@ type schema struct {
 	parameters map[string]framing.JSON
 	required   map[string]bool
 	open       bool         // it takes other names too, or names none
-	others     framing.JSON // the schema of those
+	others     framing.JSON // the schema of those other names
 
 	members map[string]map[string]framing.JSON // by $ref, so that each object is read once
 }
@@ -36,7 +36,8 @@ func newSchema(root framing.JSON) schema {
 			}
 			s.parameters[name] = parameter
 		}
-		// JSON Schema allows any name unless told otherwise, but servers then drop a misspelt one in silence.
+		// JSON Schema allows any name unless told otherwise, but servers silently drop a misspelt one.
+		// So other names count as allowed only if the schema says so.
 		s.others = part.Get("additionalProperties").Or(s.others)
 		s.open = s.open || s.others.Or("false") != "false" || part.Get("patternProperties").IsSet()
 	}
@@ -85,7 +86,7 @@ func (s schema) resolve(ref string) framing.JSON {
 	return s.members[parent][pointerEscapes.Replace(key)]
 }
 
-// types returns those that a parameter may have. None means that the schema does not say.
+// types returns the types that a parameter may have. None means that the schema does not say.
 func (s schema) types(parameter framing.JSON) (types []string) {
 	add := func(name string) {
 		if name != "" && !slices.Contains(types, name) {
@@ -101,7 +102,7 @@ func (s schema) types(parameter framing.JSON) (types []string) {
 			add(typeOf(choice))
 		}
 	}
-	if slices.Equal(types, []string{"null"}) { // beside a branch that takes anything
+	if slices.Equal(types, []string{"null"}) { // "null" alone stands beside a branch that takes any type
 		return nil
 	}
 	return types
