@@ -13,13 +13,13 @@ import (
 const (
 	temporaryExtension = ".tmp"
 
-	// A file is deleted once its time of modification is this old. Each use renews a record's.
+	// A file is deleted once its modification time is this old. Each use of a record renews that time.
 	recordLifetime    = 30 * 24 * time.Hour
-	temporaryLifetime = time.Minute // after which its writer must have been killed
+	temporaryLifetime = time.Minute // a temporary file this old was left by a killed writer
 )
 
-// writeWhole replaces a file, so that a reader gets the old one or the new. It does not wait for the
-// disk: what a power cut tears fails its checksum.
+// writeWhole replaces a file, so that a reader gets the old one or the new. It does not sync: a file
+// that a power cut has torn fails its checksum.
 func writeWhole(path string, text []byte) error {
 	folder := filepath.Dir(path)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -56,9 +56,9 @@ func sweep(folder string) {
 	}
 }
 
-// names returns those of the files in folder, sorted.
+// names returns the names of the files in folder, sorted.
 func names(folder string) (all []string) {
-	entries, _ := os.ReadDir(folder) // one that cannot be read has no records
+	entries, _ := os.ReadDir(folder) // a folder that cannot be read has no records
 	for _, entry := range entries {
 		all = append(all, entry.Name())
 	}

@@ -51,7 +51,8 @@ func encode(h header, record keep.Record) []byte {
 	return slices.Concat(line, []byte{'\n'}, body)
 }
 
-// readRecord returns a body that its header describes.
+// readRecord returns the header and the body of a file. It fails unless the body's sizes and checksum
+// match the header.
 func readRecord(path string) (header, []byte, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -96,7 +97,7 @@ func (h header) describes(body []byte) bool {
 	return len(rest) == 0 && crc32.ChecksumIEEE(body) == h.Checksum
 }
 
-// record returns answers that are parts of body, and so share its memory.
+// record returns the Record in a file. Its answers are substrings of body, and so share its memory.
 func (h header) record(body string) keep.Record {
 	answers := map[string][]string{}
 	for _, a := range h.Answers {

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// A Server is all that may decide what a server says. A record is used only if all of it but the
-// Label is the same. Only the Label is stored as it is.
+// A Server holds everything that may decide what a server says. A record is used only if all of it but
+// the Label is the same. Only the Label is stored as plain text.
 type Server struct {
 	Label     Label
 	Identity  []string // its folder and command, or its URL

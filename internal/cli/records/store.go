@@ -27,15 +27,15 @@ type Store struct {
 	folder    string
 	server    Server
 	log       *slog.Logger
-	explained sync.Once // the reason for a miss
-	warned    sync.Once // that the folder cannot be written
+	explained sync.Once // logs the reason for a miss
+	warned    sync.Once // warns that the folder cannot be written
 
 	mu     sync.Mutex
 	stamps map[string]string            // as of the last Load; nil before that, and after Drop
 	bodies *bounded.Map[uint32, string] // by checksum; mu makes sure that the first of equal bodies stays
 }
 
-// Open touches no file. folder is a full path, and is made at the first Save.
+// Open returns a Store, and touches no file. folder is a full path, and is made at the first Save.
 func Open(folder string, server Server, log *slog.Logger) *Store {
 	return &Store{folder: folder, server: server, log: log, bodies: bounded.New[uint32, string](sharedFor, maxSharedBytes)}
 }
@@ -73,8 +73,8 @@ func (s *Store) share(checksum uint32, body []byte) string {
 	return known
 }
 
-// Save implements [keep.Records]. The record gets the stamps of the last Load, which came before the
-// server started. A file that was edited since then must not vouch for the old code's answers.
+// Save implements [keep.Records]. The record gets the stamps of the last Load, which came before the server
+// started. Fresh stamps could pair a file that was edited since then with the old code's answers.
 func (s *Store) Save(client string, record keep.Record) {
 	s.mu.Lock()
 	stamps := s.stamps
