@@ -24,16 +24,16 @@ const linger = 10 * time.Second
 type Background struct {
 	door      *door
 	variables digests
-	ownStderr *logqueue.Queue // which the copy that started us reads
+	ownStderr *logqueue.Queue // our own stderr, which the copy that started us reads
 
 	mu    sync.Mutex
-	users int                      // connections, but for those that only look
+	users int                      // open connections, other than those that only ask for a summary
 	idle  *time.Timer              // runs while there are none
 	feeds map[*logqueue.Queue]bool // to the stderr of each window
 }
 
-// Listen returns nil if another process is the background already. It leaves the working folder
-// for a moment, so nothing else may be running.
+// Listen makes this process the background. It returns nil if another process is that already. It
+// briefly changes the working folder, so nothing else may be running.
 func Listen(entry Entry, socket string, record running.Record, stderr *logqueue.Queue) (*Background, error) {
 	door, err := openDoor(socket, record)
 	if errors.Is(err, running.ErrClaimed) {
@@ -45,7 +45,7 @@ func Listen(entry Entry, socket string, record running.Record, stderr *logqueue.
 	return b, os.Chdir(entry.Dir)
 }
 
-// Close makes room for a successor.
+// Close frees the socket for a successor.
 func (b *Background) Close() { b.door.close() }
 
 // Write passes lines to the stderr of each window, or to our own while there is none. It waits for
@@ -103,7 +103,7 @@ func (b *Background) serveConnection(ctx context.Context, conn net.Conn, talk Ta
 		b.feed(in, conn)
 		return
 	}
-	unwatch() // talk gives open calls their time
+	unwatch() // talk ends with ctx by itself, after a grace for open calls
 	talk(ctx, in, conn)
 }
 

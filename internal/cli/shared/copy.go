@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	joinWithin   = time.Minute // which covers the end of an earlier background, and of its server
+	joinWithin   = time.Minute // long enough for an earlier background and its server to end
 	greetWithin  = 5 * time.Second
 	leaveWithin  = time.Second
 	retryAfter   = 10 * time.Millisecond
@@ -38,7 +38,7 @@ var errGone = framing.Errorf(framing.CodeUnavailable, "the shared bridge in the 
 type Copy struct {
 	entry  Entry
 	socket string    // its full path
-	stderr io.Writer // gets the background's, and so the server's
+	stderr io.Writer // receives the background's stderr, and so the server's
 	load   *bridge.Load
 	log    *slog.Logger
 
@@ -172,7 +172,8 @@ func (c *Copy) join(s *stay) (*feed, error) {
 			c.running.Go(c.explainSiblings)
 			return f, nil
 		}
-		// This test only spares us starting backgrounds in vain: they claim the socket for themselves.
+		// IsClaimed only saves needless starts. A race does no harm, since a background claims the
+		// socket itself.
 		if lastWords == nil && ctx.Err() == nil && !running.IsClaimed(c.socket) {
 			lastWords, err = c.startBackground()
 			if err != nil {
@@ -184,7 +185,7 @@ func (c *Copy) join(s *stay) (*feed, error) {
 			if words != "" {
 				return nil, framing.Failf("the shared bridge could not start: %s", words)
 			}
-			lastWords = nil // another copy's came first
+			lastWords = nil // another copy's background came first
 		case <-time.After(retryAfter):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -192,7 +193,8 @@ func (c *Copy) join(s *stay) (*feed, error) {
 	}
 }
 
-// startBackground returns a channel that gets the start of its own stderr, once it has ended.
+// startBackground starts a background. Once that has ended, the returned channel gets the beginning of
+// its stderr.
 func (c *Copy) startBackground() (<-chan string, error) {
 	output, theirs, err := os.Pipe()
 	if err != nil {
@@ -241,7 +243,7 @@ func (c *Copy) follow(ctx context.Context, s *stay) (*feed, error) {
 	return f, nil
 }
 
-// leave lets the lines that are on their way arrive.
+// leave ends the feed, but lets the lines that are on their way arrive.
 func (f *feed) leave() {
 	_, _ = f.conn.CloseWrite(), f.conn.SetReadDeadline(time.Now().Add(leaveWithin))
 }

@@ -11,8 +11,8 @@ import (
 // Variable makes a process the background. It holds the path of the socket.
 const Variable = "MCP_BRIDGE_BACKGROUND"
 
-// goBetween starts that value for a process that only starts the background, and exits. The
-// background is then nobody's descendant, so a client that kills a copy's whole tree spares it.
+// goBetween prefixes the value of Variable for a process that only starts the background, and exits. The
+// background is then no descendant of the copy, so a client that kills a copy's whole tree spares it.
 const goBetween = "start:"
 
 func startDetached(entry Entry, socket string, stderr *os.File) error {
@@ -23,8 +23,8 @@ func startDetached(entry Entry, socket string, stderr *os.File) error {
 	return err
 }
 
-// Role returns the socket that this process has to serve, or "" for a copy. A go-between does its
-// work here, and is done.
+// Role returns the socket that this process has to serve, or "" for a copy. In a go-between it starts
+// the background, and reports done.
 func Role(entry Entry) (socket string, done bool, err error) {
 	socket, done = strings.CutPrefix(os.Getenv(Variable), goBetween)
 	if done {
@@ -51,8 +51,9 @@ func startSelf(entry Entry, role string, stderr *os.File) (cmd *exec.Cmd, err er
 	return cmd, err
 }
 
-// ownProgram finds this program, also after an upgrade has removed its file. Linux keeps that for as
-// long as we run. Elsewhere a package manager's link, by which we were started, leads to the new one.
+// ownProgram returns the path of this program, also after an upgrade has removed its file. Linux keeps
+// the file at /proc/self/exe for as long as we run. Elsewhere, the package manager's link by which we
+// were started leads to the new file.
 func ownProgram() (string, error) {
 	self, _ := os.Executable()
 	for _, path := range []string{self, "/proc/self/exe"} {

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// ownConsole is a hidden one, which the server inherits. With none, the server would open a window.
+// ownConsole gives the background a hidden console, which the server inherits. With no console, the
+// server would open a window.
 const ownConsole = windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP
 
 // detachments are the ways to start a process that outlives its starter, the best first. A client's

@@ -21,10 +21,10 @@ type door struct {
 	record   running.Record
 	claim    *running.Claim
 	listener *net.UnixListener
-	givenUp  bool // on mending it
+	givenUp  bool // mend has failed for good
 }
 
-// openDoor changes the working folder.
+// openDoor claims the socket and listens on it. It changes the working folder.
 func openDoor(socket string, record running.Record) (*door, error) {
 	if err := os.Chdir(filepath.Dir(socket)); err != nil {
 		return nil, err
@@ -58,8 +58,8 @@ func (d *door) close() {
 	d.claim.Release()
 }
 
-// accept returns the next connection. While it waits, it mends the door if that is inUse.
-// Once ctx has ended, the door takes no more connections.
+// accept returns the next connection. While it waits, it calls mend now and then, if inUse reports
+// true. Once ctx has ended, the door takes no more connections.
 func (d *door) accept(ctx context.Context, inUse func() bool) (net.Conn, error) {
 	for {
 		listener := d.listener
@@ -76,9 +76,10 @@ func (d *door) accept(ctx context.Context, inUse func() bool) (net.Conn, error) 
 	}
 }
 
-// mend makes the files anew if they have been deleted, so that the next window starts no second
-// server. That fails while a successor holds them, or for good if the socket's path is too long:
-// by now the working folder is in use. Either way, the windows that we have keep their server.
+// mend makes the door's files anew if they have been deleted, so that the next window starts no second
+// server. It fails while a successor holds them. It fails for good if the socket's full path is too
+// long, since the working folder is in use by now and cannot be changed. Either way, the windows that
+// have joined keep their server.
 func (d *door) mend() {
 	_, err := os.Lstat(d.socket)
 	if d.givenUp || err == nil && d.claim.IsCurrent() {

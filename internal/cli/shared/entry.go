@@ -40,8 +40,9 @@ type Entry struct {
 	Env     []string // what the server would inherit
 	Given   []string // the names in Env that a flag asks for, which are kept even if they seem to name a window
 
-	// Paths is set if the server has a folder of its own, by --dir. It holds the full path of that and
-	// of each file that Args name, and is compared in place of Dir, so that projects can share.
+	// Paths is set if --dir gives the server a folder of its own. It holds the full paths of that
+	// folder and of each file that Args name. It is compared in place of Dir, so that different
+	// projects can share a background.
 	Paths []string
 }
 
@@ -54,7 +55,8 @@ func (e Entry) environment() []string {
 	})
 }
 
-// socket returns its name. What precedes the dash is the same for entries that differ only in their variables.
+// socket returns the name of the entry's socket. The part before the dash is the same for entries that
+// differ only in their variables.
 func (e Entry) socket() string {
 	place := digest(e.Dir)
 	if e.Paths != nil {
@@ -83,7 +85,7 @@ func (d digests) differences(other digests) []string {
 	return slices.Sorted(maps.Keys(all))
 }
 
-// digest parts its texts with a NUL, which no argument or variable can hold.
+// digest hashes texts. It separates them with a NUL, which no argument or variable can hold.
 func digest(texts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(texts, "\x00")))
 	return hex.EncodeToString(sum[:8])

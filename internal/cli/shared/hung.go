@@ -16,13 +16,13 @@ import (
 
 const restartHint = `run "mcp-bridge status", which shows how to restart this shared server; its windows stay connected`
 
-// maxSilence bounds the wait for a background, which answers a look at once however busy its
-// server is. Hosts give up after a minute, and would show only their own error.
+// maxSilence bounds the wait for a background that does not answer. A working one answers a look at once,
+// however busy its server is. Hosts give up after a minute, and would then show only their own error.
 const maxSilence = 20 * time.Second
 
 var errSilent = framing.Errorf(framing.CodeTimeout, "the shared bridge in the background does not answer").WithHint(restartHint)
 
-// WithRestartHint is for a background's server. It adds the hint to each timeout.
+// WithRestartHint wraps a background's server, and adds restartHint to each timeout.
 func WithRestartHint(server bridge.Server) bridge.Server {
 	return server.Behind(func(unsolicited bridge.Caller) (bridge.Caller, func(bridge.Peer) bridge.Peer) {
 		return unsolicited, func(next bridge.Peer) bridge.Peer { return hinting{next} }
@@ -39,8 +39,8 @@ func (h hinting) Call(ctx context.Context, req framing.Message, caller bridge.Ca
 	return resp, err
 }
 
-// Watch returns server with its calls ended if the background stops answering. timeout is that of
-// --timeout, which the background can apply only while it runs. Zero is no limit.
+// Watch wraps server so that its calls fail if the background stops answering. timeout is that of
+// --timeout, which a background that hangs cannot apply itself. Zero is no limit.
 func (c *Copy) Watch(server bridge.Server, timeout time.Duration) bridge.Server {
 	if timeout == 0 {
 		return server
@@ -69,8 +69,8 @@ func (w watching) Call(ctx context.Context, req framing.Message, caller bridge.C
 	return w.Peer.Call(ctx, req, caller)
 }
 
-// awaitSilence returns when ctx ends, or after three failed looks in a row. One proves nothing,
-// since this process may itself have been stopped while it waited.
+// awaitSilence returns when ctx ends, or after three failed looks in a row. A single failure proves
+// nothing, since this process may itself have been stopped while it waited.
 func (w watching) awaitSilence(ctx context.Context) {
 	for failures := 0; failures < 3 && ctx.Err() == nil; {
 		answers, _ := wait.Share(ctx, &w.copy.looking, "", w.lookSlowly)
@@ -81,8 +81,8 @@ func (w watching) awaitSilence(ctx context.Context) {
 	}
 }
 
-// lookSlowly takes a quarter of the limit, whatever it finds. A socket that is missing says nothing
-// about the background.
+// lookSlowly reports whether the background answers. It always takes a quarter of the limit, which paces the
+// looks. A missing socket does not count as a failure, since it says nothing about the background.
 func (w watching) lookSlowly() (answers bool, _ error) {
 	period, cancel := context.WithTimeout(w.copy.life, w.limit/4)
 	defer cancel()

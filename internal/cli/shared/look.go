@@ -31,7 +31,8 @@ type summary struct {
 	Variables digests `json:"variables"`
 }
 
-// dial changes the working folder. It does so each time, since the folder may have been made anew.
+// dial connects to socket from within its folder. It changes the working folder each time, since the
+// folder may have been made anew.
 func dial(socket string) (*net.UnixConn, error) {
 	if err := os.Chdir(filepath.Dir(socket)); err != nil {
 		return nil, err
