@@ -110,7 +110,8 @@ func (s Shared) lines() (string, []string) {
 	return commandLine(s.Command), []string{state + ", in " + s.Dir, "to restart it: " + s.killCommand()}
 }
 
-// killCommand lets a background that answers stop its server first. One that is stuck acts on no request to end.
+// killCommand returns the command that ends the background. One that answers gets SIGTERM, so that it
+// stops its server first. One that is stuck would not act on that, and gets SIGKILL.
 func (s Shared) killCommand() string {
 	switch {
 	case runtime.GOOS == "windows":
