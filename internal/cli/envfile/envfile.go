@@ -110,7 +110,7 @@ const quotes = "\"'`"
 
 func startsWithQuote(text string) bool { return text != "" && strings.Contains(quotes, text[:1]) }
 
-// isComment is also true of an empty line.
+// isComment reports whether line is a comment or is empty.
 func isComment(line string) bool {
 	line = strings.TrimSpace(line)
 	return line == "" || line[0] == '#'
