@@ -71,7 +71,7 @@ func (o *launchOptions) addVariable(variable string) error {
 // read checks the flags, and adds the variables of --env-file to c.env.
 func (o *launchOptions) read(c *invocation) error {
 	servesOthers := c.IsSet("oauth-issuer") // other people must not read the server's stderr
-	o.quoteStderr = c.IsSet("watch") || c.Bool("lazy") && !servesOthers
+	o.quoteStderr = (c.IsSet("watch") || c.Bool("lazy")) && !servesOthers
 	if o.grace < 0 {
 		return usageError("--grace cannot be negative").WithHint("leave it out for the default")
 	}
