@@ -31,6 +31,10 @@ func startSoak(t *testing.T, era kit.Era) *soak {
 
 // load makes calls, some with progress, a question or a cancellation, and abandons legacy sessions.
 func (s *soak) load(calls, sessions int) {
+	for _, c := range s.clients {
+		// Its process may have gone idle since the last load, and then this call is told of that.
+		kit.Succeeded(s.t, c.Tool("say", "{}"))
+	}
 	var next atomic.Int64
 	var workers sync.WaitGroup
 	for worker := range 16 {
