@@ -76,6 +76,9 @@ func TestEachReadingWindowGetsAllOfTheServersStderr(t *testing.T) {
 
 func TestAStoppedWindowWithUnreadResultsHoldsUpNoOther(t *testing.T) {
 	kit.Long(t)
+	if kit.Race() {
+		t.Skip("with the race detector, 400 MiB take minutes to cross")
+	}
 	const count, size = 100, 4 << 20
 	e := newSharedEntry(t, kit.Modern)
 	stopped, other := e.copy(kit.Modern), e.copy(kit.Modern)
@@ -91,7 +94,7 @@ func TestAStoppedWindowWithUnreadResultsHoldsUpNoOther(t *testing.T) {
 	for range 10 {
 		kit.Equal(t, "another window's result", len(other.Tool("big", fmt.Sprintf(`{"bytes":%d,"ms":300}`, size)).Text()), size)
 	}
-	if peak := peakMegabytes(t, e.background()); peak > 256 && !kit.Race() {
+	if peak := peakMegabytes(t, e.background()); peak > 256 {
 		t.Errorf("the background reached %d MB", peak)
 	}
 	resume()
