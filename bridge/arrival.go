@@ -18,15 +18,17 @@ func Now() Moment { return Moment(lastMoment.Add(1)) }
 // An Arrival says when a client's request reached the bridge. The request may then wait in a queue, a
 // guard or a retry. Whatever the client learns meanwhile cannot have influenced the request.
 type Arrival struct {
-	At     Moment
-	Method string // the method that the client sent; a guard may make other requests under the same context
+	At Moment
+
+	// ListsTools says that the client sent tools/list. A guard may also list, under the context of a call.
+	ListsTools bool
 }
 
 type arrivalKey struct{}
 
 // WithArrival records that req has arrived just now.
 func WithArrival(ctx context.Context, req framing.Message) context.Context {
-	return context.WithValue(ctx, arrivalKey{}, &Arrival{Now(), req.Method()})
+	return context.WithValue(ctx, arrivalKey{}, &Arrival{Now(), req.Method() == framing.ListTools})
 }
 
 // Backdate says that the request under ctx only continues one that arrived earlier, as a retry with

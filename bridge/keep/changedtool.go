@@ -72,7 +72,7 @@ func (v *view) takeOver(earlier *view) (toolsDiffer bool) {
 // noteListing notes which changed tools the client has now been shown, given a page of tools that has
 // been answered. A guard's own listing does not count, since the client does not see it.
 func (v *view) noteListing(ctx context.Context, page framing.Message) {
-	if v == nil || bridge.ArrivalOf(ctx).Method != framing.ListTools {
+	if v == nil || !bridge.ArrivalOf(ctx).ListsTools {
 		return
 	}
 	v.mu.Lock()
